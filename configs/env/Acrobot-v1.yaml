@@ -1,0 +1,1 @@
+action_names: [negative_torque, no_torque, positive_torque]

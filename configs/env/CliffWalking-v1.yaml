@@ -1,0 +1,1 @@
+action_names: [up, right, down, left]

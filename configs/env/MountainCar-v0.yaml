@@ -1,0 +1,1 @@
+action_names: [left, coast, right]

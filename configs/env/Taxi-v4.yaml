@@ -1,0 +1,1 @@
+action_names: [south, north, east, west, pick_up, drop_off]

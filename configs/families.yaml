@@ -1,0 +1,21 @@
+# What any agent starts from on each kind of observation. Atari takes `image` first, then `atari`.
+families:
+  vector:
+    network: {layers: 256N-relu-256N-relu}
+  planes:
+    steps: 500_000
+    network: {layers: 16C3z-relu-128N-relu}
+    eval: {every: 25_000}
+  image:
+    steps: 1_000_000
+    env: {history: 4}
+    network: {layers: 32C8s4-relu-64C4s2-relu-64C3-relu-512N-relu}
+    replay: {compress: true}
+    eval: {every: 50_000}
+    checkpoint: {every: 100_000}
+  atari:
+    steps: 10_000_000
+    env: {count: 8}
+    agent: {clip_reward: true}
+    # Some randomness, or a policy that never presses FIRE would sit out the frame cap.
+    eval: {every: 250_000, epsilon: 0.01}

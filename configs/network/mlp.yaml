@@ -1,0 +1,1 @@
+layers: 256N-relu-256N-relu

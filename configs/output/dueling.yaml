@@ -1,0 +1,2 @@
+# Wang et al. (2016)
+dueling: true

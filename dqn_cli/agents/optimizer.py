@@ -1,0 +1,70 @@
+"""Gradient steps that never wait for the device.
+
+Adam and RAdam are torch's functional forms. Its optimiser classes import the compiler, which costs seconds
+at start, and keep device-specific flags in their state, which would tie a checkpoint to its device.
+"""
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.radam import radam
+
+from dqn_cli.core.records import State
+from dqn_cli.core.settings import AgentSettings
+
+
+class Optimizer:
+    def __init__(self, parameters: list[Tensor], settings: AgentSettings) -> None:
+        self._parameters, self._settings = parameters, settings
+        self._device = parameters[0].device
+        self._means = [torch.zeros_like(parameter) for parameter in parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self._steps = [torch.zeros((), device=self._device) for _ in parameters]
+        self.lr = torch.tensor(settings.lr, device=self._device)  # changed in place, so that a CUDA graph sees it
+
+    def minimize(self, loss: Tensor) -> Tensor:
+        """Take one step, and return the gradient's norm before clipping."""
+        loss.backward()
+        with torch.no_grad():
+            grads = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+            limit = self._settings.max_grad_norm
+            self._step(grads, None if limit is None else (norm / limit).clamp(min=1))
+        for parameter in self._parameters:
+            parameter.grad = None
+        return norm
+
+    def _step(self, grads: list[Tensor], divisor: Tensor | None) -> None:
+        kind, eps = self._settings.optimizer, self._settings.optimizer_eps
+        moments = (self._parameters, grads, self._means, self._squares)
+        if kind == "adam":
+            adam(
+                *moments, [], self._steps, fused=True, grad_scale=divisor, lr=self.lr, beta1=0.9, beta2=0.999,
+                eps=eps, weight_decay=0.0, amsgrad=False, maximize=False,
+            )  # fmt: skip
+            return
+        if divisor is not None:
+            torch._foreach_div_(grads, divisor)
+        if kind == "radam":
+            cuda = self._device.type == "cuda"
+            radam(
+                *moments, self._steps, foreach=cuda, capturable=cuda, lr=self.lr if cuda else float(self.lr),  # type: ignore[arg-type]
+                beta1=0.9, beta2=0.999, eps=eps, weight_decay=0.0,
+            )  # fmt: skip
+            return
+        # torch's RMSProp adds epsilon outside the root. The papers' values mean something else there.
+        rate = 1 - self._settings.rmsprop_decay
+        for parameter, grad, mean, square in zip(*moments, strict=True):
+            square.mul_(1 - rate).addcmul_(grad, grad, value=rate)
+            if kind == "rmsprop_centered":
+                mean.lerp_(grad, rate)
+            spread = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0).add_(eps).sqrt_()
+            parameter.addcdiv_(grad.mul_(self.lr), spread, value=-1)
+
+    def state_dict(self) -> State:
+        return {"means": self._means, "squares": self._squares, "steps": self._steps}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, tensors in self.state_dict().items():
+            for tensor, saved in zip(tensors, state[name], strict=True):
+                tensor.copy_(saved)

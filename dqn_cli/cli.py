@@ -1,0 +1,115 @@
+"""The `dqn` command. It imports nothing heavy, so that help is instant."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from dqn_cli import __version__
+
+EXAMPLES = """examples:
+  dqn train                                    CartPole, in about a minute
+  dqn train env=Breakout-v5 network=nature     DQN on Atari
+  dqn train env=Pong-v5 agent=rainbow steps=1e6 seed=1
+  dqn train env=my_module:MyEnv-v0             your own env, in my_module.py
+  dqn train --resume RUN                       continue exactly where a run stopped
+  dqn play --checkpoint                        watch the newest run
+  dqn play --checkpoint RUN --video game.mp4
+  dqn eval --checkpoint RUN --episodes 30
+  tensorboard --logdir logs
+"""
+TRAIN_HELP = """common settings:
+  env=        any Gymnasium id, such as CartPole-v1, Breakout-v5 or my_module:MyEnv-v0
+  agent=      {agents}
+  network=    auto, nips, nature, mlp, impala
+  output=     normal, dueling
+  steps=  minutes=  seed=  device=  name=  display=  agent.lr=  replay.capacity=
+
+Hydra's other flags, such as --info, work too.
+
+"""
+RUN_HELP = "a run's name or folder, a step folder or a .pt file; the newest run if left out"
+
+
+def main(argv: list[str] | None = None) -> int:
+    launched = time.monotonic()
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    if rest and args.command != "train":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    args.rest, args.launched = rest, launched
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    from dqn_cli.core.errors import DqnError, EnvCrash, Stopped
+
+    try:
+        importlib.import_module(f"dqn_cli.commands.{args.command}").run(args)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Stopped as stop:
+        return stop.exit_code
+    except DqnError as error:
+        if isinstance(error, EnvCrash) and error.__cause__:
+            traceback.print_exception(error.__cause__)
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "dqn", description="Deep Q-learning on Atari and any Gymnasium env.", epilog=EXAMPLES, formatter_class=raw
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    agents = "dqn, double, dqn_2013, dqn_2015, c51, qrdqn, iqn, munchausen, rainbow, rainbow_efficient, pqn"
+    train = commands.add_parser(
+        "train",
+        help="train an agent, or resume a run",
+        usage="dqn train [options] [key=value ...]",
+        epilog=TRAIN_HELP.format(agents=agents) + EXAMPLES,
+        formatter_class=raw,
+        allow_abbrev=False,
+    )
+    train.add_argument("--resume", metavar="RUN", help="continue a run; steps=N extends it")
+    train.add_argument("--dry-run", action="store_true", help="make the start-up checks and print the plan, no more")
+    train.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings, such as a config.yaml")
+    train.add_argument("-m", "--multirun", action="store_true", help="run every combination, as in seed=1,2,3")
+    train.add_argument("-c", "--cfg", choices=("job", "hydra", "all"), help="print the settings and stop")
+    train.add_argument("-cd", "--config-dir", "-cp", "--config-path", type=Path, metavar="DIR", help="your own presets")
+    train.add_argument("-cn", "--config-name", metavar="NAME", help="the same as --config DIR/NAME.yaml")
+
+    play = commands.add_parser("play", help="watch a policy in a window, or record it")
+    score = commands.add_parser("eval", help="score a policy")
+    for command, episodes in ((play, 1), (score, 30)):
+        command.add_argument("--checkpoint", nargs="?", metavar="PATH", help=RUN_HELP)
+        command.add_argument("--episodes", type=_number(int, 1, 10**6), default=episodes, help="default: %(default)s")
+        command.add_argument("--seed", type=_number(int, 0, 2**32 - 1), default=12345, help="default: %(default)s")
+        command.add_argument(
+            "--epsilon", type=_number(float, 0, 1), help="chance of a random action; default: the run's"
+        )
+        command.add_argument(
+            "--max-steps", type=_number(int, 1, 10**7), help="cut an episode off after this many steps"
+        )
+    play.add_argument("--video", type=Path, metavar="FILE", help="write an .mp4 or .gif instead of opening a window")
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _number(kind: type, low: int, high: int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = float(text)
+        if not low <= value <= high or kind(value) != value:
+            raise argparse.ArgumentTypeError(f"must be a {'whole ' * (kind is int)}number from {low:,} to {high:,}")
+        return kind(value)
+
+    return number

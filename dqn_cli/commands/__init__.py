@@ -1,0 +1,1 @@
+"""One module per subcommand, imported only when it is used."""

@@ -1,0 +1,93 @@
+"""dqn train"""
+
+import time
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dqn_cli.config.hydra_app import key_of, parse_values, run_hydra
+from dqn_cli.config.keys import GROUPS, Flat, to_settings
+from dqn_cli.config.layers import override_saved, resolve
+from dqn_cli.config.user_file import read_settings_file
+from dqn_cli.core.errors import UserError, warn
+from dqn_cli.core.settings import Settings
+from dqn_cli.run import launch
+from dqn_cli.run.record import config_text
+from dqn_cli.store.checkpoints import Checkpoints
+from dqn_cli.store.folders import RunFolders, find_run
+from dqn_cli.store.metric_log import METRICS
+
+_HYDRA_FLAGS_WITH_VALUE = ("--info", "-i", "--package", "-p")
+
+
+def run(args: Namespace) -> None:
+    flags, overrides = _split(args.rest)
+    if args.config_name:
+        args.config = (args.config_dir or Path()) / f"{args.config_name.removesuffix('.yaml')}.yaml"
+    if args.resume is not None:
+        if flags or args.config or args.multirun or args.cfg:
+            raise UserError("--resume uses the run's saved config, and takes only --dry-run and key=value settings.")
+        _resume(args, parse_values(overrides))
+        return
+    from_file: Flat = {}
+    if args.config:
+        chosen, from_file = read_settings_file(args.config)
+        typed = set(map(key_of, overrides))
+        if "network" in typed:
+            from_file.pop("network.layers", None)  # they belong to the network that the file chose
+        if RunFolders.named(str(from_file.get("name"))).config.resolve() == args.config.resolve():
+            del from_file["name"]  # repeating a run must not collide with it
+        overrides = [f"{group}={choice}" for group, choice in chosen.items()] + overrides
+    if args.cfg and args.cfg != "job":
+        flags += ["--cfg", args.cfg]
+    elif args.cfg:
+        flags = []  # what the job prints is already resolved
+    run_hydra(partial(_job, args, from_file), overrides, flags, args.multirun, args.config_dir)
+
+
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Hydra's flags, which it wants first, and the overrides."""
+    flags: list[str] = []
+    overrides: list[str] = []
+    for previous, text in zip(["", *arguments], arguments, strict=False):
+        is_flag = text.startswith("-") or (previous in _HYDRA_FLAGS_WITH_VALUE and "=" not in text)
+        (flags if is_flag else overrides).append(text)
+    if flags and flags[-1] in ("--info", "-i"):
+        flags.append("all")  # or it would take the first override for its topic
+    return flags, overrides
+
+
+def _job(args: Namespace, from_file: Flat, composed: dict[str, Any], number: int) -> float | None:
+    settings = resolve(composed, from_file)
+    if args.cfg:
+        print(config_text(settings), end="")
+        return None
+    if args.multirun and settings.name:
+        settings.name = f"{settings.name}/{number}"
+    return launch.start(settings, time.monotonic() if number else args.launched, args.dry_run)
+
+
+def _resume(args: Namespace, given: Flat) -> None:
+    if not args.resume:
+        raise UserError("--resume needs a run's name or folder.")
+    folders, named = find_run(args.resume)
+    if not folders.step_folders() and not folders.config.exists():
+        raise UserError(f"{args.resume} is not part of a run's folder. A lone policy can be played but not resumed.")
+    with folders.locked():
+        checkpoint = Checkpoints(folders).newest_good()
+        if checkpoint:
+            if named and checkpoint.folder.name not in named.parts:
+                warn(f"A run continues from its newest good checkpoint, {checkpoint.folder}, not from {named}.")
+            settings = override_saved(checkpoint.policy.settings, given, checkpoint.policy.step)
+        else:
+            settings = override_saved(_unsaved_settings(folders), given, 0)
+        launch.resume(settings, folders, checkpoint, args.launched, args.dry_run)
+
+
+def _unsaved_settings(folders: RunFolders) -> Settings:
+    """The settings of a run that was killed before its first save."""
+    if (metrics := folders.logs / METRICS).exists() and metrics.stat().st_size:
+        raise UserError(f"{folders.checkpoints} holds no checkpoint. Put it back beside {folders.logs} to resume.")
+    chosen, values = read_settings_file(folders.config)
+    return to_settings(values | {GROUPS[group]: choice for group, choice in chosen.items()})

@@ -1,0 +1,1 @@
+"""From a command line to checked settings. Only this package knows Hydra."""

@@ -1,0 +1,121 @@
+"""Running Hydra on a command line as people type it."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from dqn_cli.config.keys import FIELDS, GROUPS, KWARGS, Flat, check_key, flatten
+from dqn_cli.core.errors import UserError, suggest
+from dqn_cli.core.settings import Settings
+from dqn_cli.envs.registry import registration
+
+_FREE_TEXT = ("name", "network.layers")  # may hold anything that Hydra's grammar would choke on
+
+
+def choices(group: str, extra_folder: Path | None = None) -> list[str]:
+    found = [entry.name for entry in resources.files("dqn_cli.configs").joinpath(group).iterdir()]
+    if extra_folder:
+        found += [path.name for path in (extra_folder / group).glob("*.yaml")]
+    return sorted(name.removesuffix(".yaml") for name in found if name.endswith(".yaml"))
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def run_hydra(
+    job: Callable[[dict[str, Any], int], float | None],
+    overrides: list[str],
+    flags: list[str],
+    multirun: bool,
+    extra_folder: Path | None,
+) -> None:
+    """Call `job` with each composed config and its number in the sweep."""
+    prepared = {key_of(text): _prepare(text, multirun, extra_folder) for text in overrides}  # the last one wins
+    arguments = [*flags, *(["--multirun"] if multirun else []), *prepared.values()]
+    if extra_folder:
+        arguments = [f"--config-dir={extra_folder}", *arguments]
+    _register_schema()
+
+    @hydra.main(config_path="pkg://dqn_cli.configs", config_name="config", version_base="1.3")
+    def task(config: DictConfig) -> float | None:
+        composed: Any = OmegaConf.to_container(config, resolve=True)
+        return job(composed, HydraConfig.get().job.num if multirun else 0)
+
+    # Hydra reads only sys.argv, and would print its own traceback for our errors unless told to pass them on.
+    with mock.patch.object(sys, "argv", [sys.argv[0], *arguments]), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        try:
+            task()
+        except (HydraException, OmegaConfBaseException, YAMLError) as error:
+            raise UserError(f"The config could not be composed: {str(error).strip().splitlines()[0]}") from None
+
+
+def parse_values(overrides: list[str]) -> Flat:
+    """Overrides as plain values, for a saved run, which composes nothing."""
+    values = {}
+    for text in overrides:
+        key = key_of(text)
+        value = _parse(text, multirun=False).value()
+        if key == "output":
+            value = value == "dueling"
+        values |= flatten({GROUPS.get(key, key): value})
+    return values
+
+
+def _register_schema() -> None:
+    """Every key exists, so that it can be overridden, but has no value, so that a preset's can show through."""
+    schema = OmegaConf.create(OmegaConf.to_container(OmegaConf.structured(Settings)))
+    for key in FIELDS.keys() - {KWARGS.rstrip(".")}:
+        OmegaConf.update(schema, key, MISSING)
+    ConfigStore.instance().store(name="schema", node=schema)
+
+
+def _parse(text: str, multirun: bool) -> Override:
+    key, equals, value = key_of(text), *text.partition("=")[1:]
+    if not equals:
+        raise UserError(f"'{text}' is not of the form key=value. Quote a value that has spaces.")
+    if key not in GROUPS and not key.startswith("hydra"):
+        check_key(key)
+    quoted = QuotedString(value, Quote.single).with_quotes()
+    free_text = key in _FREE_TEXT and value != "null" and not value.startswith(("'", '"')) and not multirun
+    for attempt in (quoted,) if free_text else (value, quoted):
+        try:
+            override = OverridesParser.create().parse_override(f"{key}={attempt}")
+        except HydraException:
+            continue
+        if override.is_sweep_override() and not multirun:
+            raise UserError(f'{text} gives several values. Add -m to sweep them, or quote the text: {key}="{quoted}"')
+        return override
+    raise UserError(f"{text} cannot be read as key=value.")
+
+
+def _prepare(text: str, multirun: bool, extra_folder: Path | None) -> str:
+    key = key_of(text)
+    if key.startswith("hydra"):
+        return text
+    override = _parse(text, multirun)
+    if key in GROUPS:
+        for choice in override.sweep_string_iterator() if override.is_sweep_override() else [str(override.value())]:
+            if key == "env":
+                registration(choice)
+            elif choice not in (known := choices(key, extra_folder)):
+                raise UserError(
+                    f"{key}={choice} is not a choice.{suggest(choice, known)} Choose from {', '.join(known)}."
+                )
+    elif key in GROUPS.values() and key != "output.dueling":
+        raise UserError(f"{key} cannot be set directly. Use {key.partition('.')[0]}={override.value()}.")
+    return ("++" if f"{key}.".startswith(KWARGS) else "") + str(override.input_line)

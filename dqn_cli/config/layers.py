@@ -1,0 +1,81 @@
+"""Resolving a run's settings.
+
+From weakest to strongest: the schema's defaults, the basics for the env's family, the agent's preset, its
+tuning for the family, its tuning for the id, and what the user gave. Hydra composes the last of these, and
+brings the preset along; the rest wait until the env has been made, because that decides its family.
+"""
+
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any
+
+from dqn_cli.config.keys import Flat, flatten, to_settings
+from dqn_cli.config.rules import check_combination
+from dqn_cli.core.errors import UserError
+from dqn_cli.core.settings import EnvSettings, Settings
+from dqn_cli.envs import make_envs
+from dqn_cli.envs.registry import atari_arguments, registration
+
+# What a saved run may change: nothing here alters what is learned, beyond the rounding of another device.
+RESUMABLE = ("steps", "minutes", "device", "display", "log.", "eval.", "checkpoint.", "compute.")
+
+
+def resolve(composed: dict[str, Any], from_file: Flat) -> Settings:
+    """`composed` is Hydra's config, in which every value that nobody gave is missing."""
+    basics, preset = composed.pop("families"), composed.pop("preset")
+    given = from_file | flatten(composed)
+    asked = to_settings(given).env
+    family = _family(asked)
+    sections = [
+        "base",
+        *(["image"] if family == "atari" else []),
+        family,
+        registration(asked.id).id.removeprefix("ALE/"),
+    ]
+    tuned: Flat = {}
+    for table in (basics, preset):
+        for section in sections:
+            tuned |= flatten(table.get(section) or {})
+    settings = to_settings(tuned | given)
+    if settings.network.layers is None:
+        settings.network.layers = tuned["network.layers"]
+    untouched = to_settings(tuned)
+    horizon = settings.steps or untouched.steps
+    if settings.minutes and "steps" not in given:
+        settings.steps = None
+    check_combination(settings, family, untouched, given)
+    # Fixed now, so that extending the run later does not stretch them.
+    if settings.agent.lr_end_scale != 1:
+        settings.agent.lr_steps = settings.agent.lr_steps or horizon
+    if settings.replay.prioritized:
+        settings.replay.beta_steps = settings.replay.beta_steps or horizon
+    return settings
+
+
+def override_saved(saved: Settings, given: Flat, step: int) -> Settings:
+    """The settings with which a run that has reached `step` resumes."""
+    before = flatten(asdict(saved))
+    settings = to_settings(before | given)
+    after = flatten(asdict(settings))
+    for key in after:
+        if after[key] != before.get(key) and not key.startswith(RESUMABLE):
+            raise UserError(
+                f"{key} cannot change in a saved run, where it is {before.get(key)}. Start a new run, or change only "
+                f"{', '.join(name.replace('.', '.*') for name in RESUMABLE)}."
+            )
+    if "steps" in given and settings.steps is not None and settings.steps < step and settings.steps != saved.steps:
+        raise UserError(f"steps={settings.steps} is behind this run, which has reached {step}. Give the new total.")
+    if "steps" in given and "minutes" not in given:
+        settings.minutes = None
+    elif settings.minutes and "minutes" in given and "steps" not in given and (saved.steps or 0) <= step:
+        settings.steps = None
+    if settings.steps is None and settings.minutes is None:
+        raise UserError("steps=null would never end. Set steps or minutes.")
+    return settings
+
+
+def _family(env: EnvSettings) -> str:
+    if atari_arguments(env.id):
+        return "atari"
+    with closing(make_envs(replace(env, count=1), seed=0)) as envs:
+        return envs.spec.family

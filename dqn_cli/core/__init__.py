@@ -1,0 +1,1 @@
+"""Records, settings and device handling that every other package builds on."""

@@ -1,0 +1,112 @@
+"""Where and how the network runs. docs/performance.md gives the evidence for each rule."""
+
+import ctypes
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import psutil
+import torch
+
+from dqn_cli.core.errors import UserError
+from dqn_cli.core.records import EnvSpec
+from dqn_cli.core.settings import ComputeSettings
+
+
+@dataclass(frozen=True)
+class Compute:
+    """The defaults are the plain path that a loaded policy takes."""
+
+    device: torch.device = torch.device("cpu")  # noqa: RUF009 (immutable)
+    layout: str = "nchw"
+    precision: str = "fp32"
+    threads: int = 1
+    sparse: bool = False
+    graphs: bool = False
+
+    @property
+    def memory_format(self) -> torch.memory_format:
+        return torch.channels_last if self.layout == "nhwc" else torch.contiguous_format
+
+
+def choose_compute(device_name: str, wanted: ComputeSettings, spec: EnvSpec) -> Compute:
+    device = _choose_device(device_name)
+    cpu, cuda = device.type == "cpu", device.type == "cuda"
+    large_images = spec.family in ("atari", "image")
+    layout, precision = wanted.layout, wanted.precision
+    if layout == "auto":
+        layout = "nhwc" if spec.family != "vector" and device.type != "mps" else "nchw"
+    if precision == "auto":
+        precision = "bf16" if cpu and large_images and cpu_has_bf16() else "fp32"
+    can_be_sparse = cpu and precision == "fp32" and large_images and spec.dtype == "uint8"
+    if wanted.sparse and not can_be_sparse:
+        raise UserError("compute.sparse=true needs 8-bit images of 36x36 or more, device=cpu and fp32. Leave it out.")
+    if wanted.graphs and not cuda:
+        raise UserError(f"compute.graphs=true needs CUDA, and the device is {device}. Leave it out.")
+    return Compute(
+        device=device,
+        layout=layout,
+        precision=precision,
+        threads=wanted.threads or (usable_cores() if large_images else 1),
+        sparse=can_be_sparse and wanted.sparse is not False,
+        graphs=cuda and wanted.graphs is not False,
+    )
+
+
+def _choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
+        raise UserError(f"device={name} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"device={name}, but torch {torch.__version__} finds {torch.cuda.device_count()} CUDA GPUs. "
+            "Use device=auto or device=cpu, or install a CUDA build of torch on a machine with a GPU."
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UserError("device=mps, but torch finds no Apple GPU. Use device=auto or device=cpu.")
+    return device
+
+
+def cpu_has_bf16() -> bool:
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch releases lack it
+    return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
+
+
+def usable_cores() -> int:
+    """Physical cores, or fewer where a scheduler has granted fewer."""
+    limits = [psutil.cpu_count(logical=False) or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    if (granted := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        limits.append(max(1, int(granted)))
+    return min(limits)
+
+
+@contextmanager
+def tuned_process(compute: Compute) -> Iterator[None]:
+    """Process-wide switches for training."""
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise glibc hands each update's activations back to the kernel, and faults them in again for the next.
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 256 << 20)
+    if compute.device.type == "cuda":
+        torch.cuda.set_device(compute.device.index or 0)
+        torch.backends.cudnn.deterministic = True
+        torch.set_float32_matmul_precision("high")
+    cv2.setNumThreads(0)  # a second thread pool would only compete with torch's
+    threads_before = torch.get_num_threads()
+    torch.set_num_threads(compute.threads)
+    torch.set_flush_denormal(True)  # Adam's averages for dead units decay into denormals, which are slow
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads_before)

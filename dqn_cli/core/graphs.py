@@ -1,0 +1,58 @@
+"""Calling a fixed-shape tensor function on NumPy arrays: eagerly, or as a CUDA graph."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dqn_cli.core.compute import Compute
+
+WARM_UP_CALLS = 3  # cuDNN and the allocator must have seen the work before it can be captured
+
+
+def on_device(function: Callable[..., Tensor], compute: Compute) -> Callable[..., Tensor]:
+    if compute.graphs:
+        return CudaGraphed(function, compute.device)
+    return lambda *arrays: function(*(to_device(array, compute.device) for array in arrays))
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+class CudaGraphed:
+    """Each call runs the function exactly once, so the warm-up calls are real ones."""
+
+    def __init__(self, function: Callable[..., Tensor], device: torch.device) -> None:
+        self._function, self._device = function, device
+        self._stream = torch.cuda.Stream(device)
+        self._graph = torch.cuda.CUDAGraph()
+        self._inputs: list[Tensor] = []
+        self._output: Tensor | None = None
+        self._calls = 0
+
+    def __call__(self, *arrays: np.ndarray) -> Tensor:
+        if not self._inputs:
+            self._inputs = [torch.empty_like(torch.from_numpy(array), device=self._device) for array in arrays]
+        for fixed, array in zip(self._inputs, arrays, strict=True):
+            # The pinned allocator holds the staging buffer until its copy has finished.
+            fixed.copy_(torch.from_numpy(array).pin_memory(), non_blocking=True)
+        self._calls += 1
+        if self._calls <= WARM_UP_CALLS:
+            return self._warm_up()
+        if self._output is None:
+            with torch.cuda.graph(self._graph, stream=self._stream):
+                self._output = self._function(*self._inputs)
+        self._graph.replay()
+        return self._output.clone()
+
+    def _warm_up(self) -> Tensor:
+        main = torch.cuda.current_stream(self._device)
+        self._stream.wait_stream(main)
+        with torch.cuda.stream(self._stream):
+            output = self._function(*self._inputs)
+        main.wait_stream(self._stream)
+        output.record_stream(main)
+        return output

@@ -1,0 +1,164 @@
+"""Every setting: its type, default, limits and meaning. docs/configuration.md is checked against this file."""
+
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any
+
+MOST_STEPS = 10**12
+
+
+def setting(
+    default: Any,
+    help: str,
+    low: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+) -> Any:
+    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+@dataclass
+class EnvSettings:
+    id: str = setting("CartPole-v1", "Gymnasium id; set it with `env=`")
+    count: int = setting(1, "Parallel envs", 1, 1024)
+    history: int = setting(1, "Frames stacked", 1, 64)
+    size: int | None = setting(None, "Side that images are resized to; null shrinks larger ones to 84", 1, 512)
+    max_steps: int | None = setting(None, "Steps after which a game is cut off; null is the id's limit", 1, 10**7)
+    mask: bool = setting(True, "Respect the env's action mask, if it has one")
+    sticky: float | None = setting(
+        None, "Atari: chance that a frame repeats the last action; null follows the id", 0, 1
+    )
+    frame_skip: int = setting(4, "Atari: frames per step", 1, 64)
+    noop_max: int = setting(30, "Atari: a game starts after fewer than this many random idle frames", 0, 1000)
+    fire: bool = setting(True, "Atari: press FIRE as a game starts")
+    action_names: list[str] | None = setting(None, "What to call the actions")
+    kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "Arguments for the env's constructor"})
+
+
+@dataclass
+class NetworkSettings:
+    name: str = setting("auto", "Set it with `network=`")
+    layers: str | None = setting(None, "Layer string; null chooses one that suits the observations")
+    width: int = setting(1, "Multiplies the channels of every convolution", 1, 16)
+    layer_norm: bool = setting(False, "LayerNorm after every convolution and dense layer")
+
+
+@dataclass
+class OutputSettings:
+    dueling: bool = setting(False, "Separate value and advantage streams; set it with `output=`")
+    distribution: str = setting("scalar", "What is learned per action", choices=("scalar", "c51", "qr", "iqn"))
+    atoms: int = setting(51, "Atoms (c51), quantiles (qr) or sampled quantiles (iqn)", 2, 1024)
+    v_min: float = setting(-10.0, "c51: lowest return")
+    v_max: float = setting(10.0, "c51: highest return")
+    noisy: bool = setting(False, "Noisy layers in the streams")
+    noise: float = setting(0.5, "Initial noise scale of noisy layers", 0, 100)
+
+
+@dataclass
+class EpsilonSettings:
+    start: float = setting(1.0, "Chance of a random action at step 0", 0, 1)
+    end: float = setting(0.05, "Its final value", 0, 1)
+    steps: int = setting(20_000, "Step at which it gets there", 0, MOST_STEPS)
+
+
+@dataclass
+class AgentSettings:
+    name: str = setting("dqn", "Set it with `agent=`")
+    kind: str = setting("q", "Learn from a replay (q) or from fresh rollouts (pqn)", choices=("q", "pqn"))
+    gamma: float = setting(0.99, "Discount", 0, 1)
+    n_step: int = setting(1, "Rewards summed before the bootstrap", 1, 1000)
+    double: bool = setting(False, "The online network picks the next action and the target network values it")
+    munchausen: bool = setting(False, "Munchausen targets")
+    munchausen_alpha: float = setting(0.9, "Weight of the log-policy bonus", 0, 1)
+    munchausen_tau: float = setting(0.03, "Temperature of the soft policy", 1e-6, 100)
+    clip_reward: bool = setting(False, "The learner sees rewards clipped to [-1, 1]")
+    life_terminal: bool = setting(True, "Atari: a lost life ends the bootstrap")
+    batch_size: int = setting(64, "Transitions per update", 1, 65_536)
+    learn_start: int = setting(1000, "Steps of random play before the first update", 0, MOST_STEPS)
+    train_every: int = setting(4, "Steps between rounds of updates", 1, 10**6)
+    updates: int = setting(1, "Updates per round", 1, 10_000)
+    target_every: int = setting(500, "Steps between target syncs; 0 uses no target network", 0, MOST_STEPS)
+    tau: float = setting(1.0, "Share of the online weights that a sync mixes in; 1 is a hard copy", 1e-9, 1)
+    loss: str = setting("huber", "Loss on a scalar TD error", choices=("huber", "mse"))
+    huber_delta: float = setting(1.0, "Error at which the Huber or quantile loss turns linear", 1e-4, 1e9)
+    max_grad_norm: float | None = setting(None, "Clip the gradient to this norm; null does not clip", 1e-9, 1e9)
+    optimizer: str = setting("adam", "Optimiser", choices=("adam", "radam", "rmsprop", "rmsprop_centered"))
+    optimizer_eps: float = setting(1e-8, "Its epsilon; RMSProp adds it under the root, as DeepMind's did", 1e-30, 1)
+    rmsprop_decay: float = setting(0.95, "Decay of RMSProp's averages", 0, 0.999999)
+    lr: float = setting(5e-4, "Learning rate", 0)
+    lr_end_scale: float = setting(1.0, "The rate moves linearly to this multiple of `agent.lr`", 0, 100)
+    lr_steps: int | None = setting(None, "Step at which it gets there; null is `steps`", 1, MOST_STEPS)
+    shift: int = setting(0, "Shift training images by up to this many pixels at random", 0, 32)
+    rollout: int = setting(32, "pqn: steps per env in a rollout", 1, 10_000)
+    epochs: int = setting(2, "pqn: passes over a rollout", 1, 1000)
+    trace_lambda: float = setting(0.65, "pqn: lambda of the return", 0, 1)
+    epsilon: EpsilonSettings = field(default_factory=EpsilonSettings)
+
+
+@dataclass
+class ReplaySettings:
+    capacity: int = setting(100_000, "Transitions kept", 1, MOST_STEPS)
+    compress: bool = setting(False, "Compress each frame with LZ4")
+    prioritized: bool = setting(False, "Sample in proportion to the last error")
+    alpha: float = setting(0.5, "Exponent on priorities", 0, 1)
+    beta: float = setting(0.4, "Exponent on importance weights at step 0; it rises to 1", 0, 1)
+    beta_steps: int | None = setting(None, "Step at which it gets there; null is `steps`", 1, MOST_STEPS)
+
+
+@dataclass
+class LogSettings:
+    every: int = setting(1000, "Steps between training metrics", 1, MOST_STEPS)
+
+
+@dataclass
+class EvalSettings:
+    every: int = setting(10_000, "Steps between evaluations; 0 turns evaluation off", 0, MOST_STEPS)
+    episodes: int = setting(10, "Episodes per evaluation", 1, 100_000)
+    epsilon: float = setting(0.0, "Chance of a random action in evaluation and play", 0, 1)
+    max_steps: int | None = setting(None, "Cap on an episode; null is the env's limit, or else 10,000", 1, 10**7)
+
+
+@dataclass
+class CheckpointSettings:
+    every: int = setting(25_000, "Steps between saves; 0 saves by the clock alone", 0, MOST_STEPS)
+    minutes: float = setting(5.0, "Longest time between saves", 1e-4, 1e6)
+    keep: int = setting(2, "Checkpoints kept", 2, 10**6)
+    replay: bool = setting(True, "Save the replay; without it, a resumed run refills it and is not exact")
+
+
+@dataclass
+class ComputeSettings:
+    layout: str = setting("auto", "Memory format of images", choices=("auto", "nhwc", "nchw"))
+    precision: str = setting("auto", "Arithmetic of the hidden layers", choices=("auto", "fp32", "bf16"))
+    threads: int | None = setting(None, "CPU threads; null is every core for images and one otherwise", 1, 1024)
+    sparse: bool | None = setting(None, "Convolve only the patches that differ in a batch; null is on for fp32 CPUs")
+    graphs: bool | None = setting(None, "Run as CUDA graphs; null is on for CUDA")
+
+
+@dataclass
+class Settings:
+    steps: int | None = setting(100_000, "Stop at this many agent steps, summed over envs", 1, MOST_STEPS)
+    minutes: float | None = setting(None, "Stop after this much wall time in one launch", 1e-4, 1e8)
+    seed: int = setting(0, "Seeds everything", 0, 2**32 - 1)
+    device: str = setting("auto", "`auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
+    name: str | None = setting(None, "The run's folder name; null makes a unique one")
+    display: bool = setting(False, "Show the game while training")
+    env: EnvSettings = field(default_factory=EnvSettings)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+    output: OutputSettings = field(default_factory=OutputSettings)
+    agent: AgentSettings = field(default_factory=AgentSettings)
+    replay: ReplaySettings = field(default_factory=ReplaySettings)
+    log: LogSettings = field(default_factory=LogSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    checkpoint: CheckpointSettings = field(default_factory=CheckpointSettings)
+    compute: ComputeSettings = field(default_factory=ComputeSettings)
+
+
+def settings_from(saved: dict[str, Any], section: Any = Settings) -> Any:
+    """The inverse of `dataclasses.asdict`. A key added since the save takes its default."""
+    defaults = section()
+    return section(
+        **{
+            key: settings_from(value, type(inner)) if is_dataclass(inner := getattr(defaults, key)) else value
+            for key, value in saved.items()
+        }
+    )

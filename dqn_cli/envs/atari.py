@@ -1,0 +1,140 @@
+"""Atari on ale-py's native vector env, which skips, pools, resizes and stacks frames in C++ threads."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from ale_py import Action
+from ale_py.vector_env import AtariVectorEnv
+
+from dqn_cli.core.errors import UserError
+from dqn_cli.core.randomness import generator
+from dqn_cli.core.records import EnvSpec, State, Step
+from dqn_cli.core.settings import EnvSettings
+from dqn_cli.envs.base import Journal, draw_seed
+from dqn_cli.envs.encoding import DEFAULT_SIDE, describe_atari
+from dqn_cli.envs.registry import atari_arguments
+
+# A seeded reset lets the journal start afresh but reloads the ROM, so it waits for this many steps and a game over.
+RESEED_AFTER = 2000
+
+
+class AtariEnvs:
+    def __init__(self, settings: EnvSettings, seed: int, threads: int, render: bool) -> None:
+        options = _emulator_options(settings)
+        side = settings.size or DEFAULT_SIDE
+        self._emulators = AtariVectorEnv(
+            num_envs=settings.count,
+            num_threads=min(threads, settings.count),
+            img_height=side,
+            img_width=side,
+            stack_num=settings.history,
+            **options,
+        )
+        # The vector env cannot render, so a full-colour twin of the first env gets the same seeds and actions.
+        self._twin = (
+            AtariVectorEnv(num_envs=1, img_height=210, img_width=160, grayscale=False, stack_num=1, **options)
+            if render
+            else None
+        )
+        names = settings.action_names or [Action(action).name for action in self._emulators.ale.get_action_set()]
+        encoding = describe_atari(side)
+        self.spec = EnvSpec.of(encoding, settings.history, names, action_start=0, mask_source=None)
+        self.max_steps: int | None = options["max_num_frames_per_episode"] // settings.frame_skip
+        self.frames_per_second = 60 / settings.frame_skip
+        self._count = settings.count
+        self._mask = np.ones((settings.count, self.spec.actions), bool)
+        self._rng = generator(seed, "envs")
+        self._journals = [Journal(0) for _ in range(settings.count)]
+        self.reset()
+
+    def reset(self) -> None:
+        self._reseed({env: draw_seed(self._rng) for env in range(self._count)})
+
+    def send(self, action: np.ndarray) -> None:
+        self._emulators.send(action)
+        if self._twin is not None:
+            self._screen = self._twin.step(action[:1])[0]
+        for journal, chosen in zip(self._journals, action.tolist(), strict=True):
+            journal.actions.append(chosen)
+
+    def recv(self) -> Step:
+        step = self._receive()
+        stale = [env for env in np.flatnonzero(step.ended).tolist() if len(self._journals[env].actions) >= RESEED_AFTER]
+        if stale:
+            self._reseed({env: draw_seed(self._rng) for env in stale})
+            self.latest = step._replace(obs=self.latest.obs)
+        return self.latest
+
+    def render(self) -> np.ndarray:
+        return self._screen[0, 0]
+
+    def state_dict(self) -> State:
+        journals = [journal.state_dict() for journal in self._journals]
+        return {"rng": self._rng.bit_generator.state, "journals": journals, "checksum": self._checksum()}
+
+    def restore(self, state: State) -> bool:
+        self._rng.bit_generator.state = state["rng"]
+        journals = [Journal.from_state(saved) for saved in state["journals"]]
+        # All envs step together, so the journals are aligned at their ends and each env idles until its own begins.
+        for left in range(max(len(journal.actions) for journal in journals), -1, -1):
+            if beginning := {env: j.seed for env, j in enumerate(journals) if len(j.actions) == left}:
+                self._reseed(beginning)
+            if left:
+                self.send(np.array([j.actions[-left] if len(j.actions) >= left else 0 for j in journals]))
+                self._receive()
+        return self._checksum() == state["checksum"]
+
+    def close(self) -> None:
+        del self._emulators, self._twin  # their destructors join the threads
+
+    def _receive(self) -> Step:
+        obs, reward, terminated, truncated, info = self._emulators.recv()
+        # Where a game ended, `lives` already belongs to the next one.
+        life_lost = (info["lives"] < self.info["lives"]) & ~(terminated | truncated)
+        self.info: dict[str, Any] = info
+        final_obs = info.get("final_obs", obs)
+        self.latest = Step(
+            obs[:, :, None], self._mask, reward.astype(float), terminated, truncated, life_lost,
+            final_obs[:, :, None], self._mask,
+        )  # fmt: skip
+        return self.latest
+
+    def _reseed(self, seeds: dict[int, int]) -> None:
+        """Start new games in the given envs, which must be in ascending order."""
+        chosen = np.isin(np.arange(self._count), list(seeds))
+        obs, self.info = self._emulators.reset(seed=np.array(list(seeds.values())), options={"reset_mask": chosen})
+        if self._twin is not None and 0 in seeds:
+            self._screen = self._twin.reset(seed=seeds[0])[0]
+        for env, seed in seeds.items():
+            self._journals[env] = Journal(seed)
+        self.latest = Step.first(obs[:, :, None], self._mask)
+
+    def _checksum(self) -> int:
+        shown = (self.latest.obs, self.info["lives"], self.info["episode_frame_number"])
+        return zlib.crc32(b"".join(array.tobytes() for array in shown))
+
+
+def _emulator_options(settings: EnvSettings) -> dict[str, Any]:
+    for key, value in settings.kwargs.items():
+        if key != "full_action_space" or not isinstance(value, bool):
+            raise UserError(
+                f"env.kwargs.{key}={value} is not supported on Atari, whose only argument is full_action_space=true "
+                "or false. See env.sticky, env.frame_skip, env.size and env.max_steps."
+            )
+    registered = atari_arguments(settings.id)
+    frame_cap = settings.max_steps and settings.max_steps * settings.frame_skip
+    return {
+        "game": registered["game"],
+        "repeat_action_probability": (
+            registered["repeat_action_probability"] if settings.sticky is None else settings.sticky
+        ),
+        "max_num_frames_per_episode": frame_cap or registered["max_num_frames_per_episode"],
+        "frameskip": settings.frame_skip,  # replaces the id's own skip
+        "maxpool": settings.frame_skip > 1,  # with no skip, ALE would pool against a stale frame
+        "noop_max": settings.noop_max,
+        "use_fire_reset": settings.fire,
+        "reward_clipping": False,
+        "autoreset_mode": "SameStep",
+        **settings.kwargs,
+    }

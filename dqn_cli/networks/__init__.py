@@ -1,0 +1,1 @@
+"""Torsos and outputs of the Q network."""

@@ -1,0 +1,1 @@
+"""A training run: start-up checks, the loop, its logs and its checkpoints."""

@@ -1,0 +1,99 @@
+"""A launch from start to finish: check, claim the folders, train, and say how to go on."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from dqn_cli.core.compute import Compute, choose_compute, tuned_process
+from dqn_cli.core.errors import DqnError, Stopped, warn
+from dqn_cli.core.records import EnvSpec
+from dqn_cli.core.settings import Settings
+from dqn_cli.envs import make_envs
+from dqn_cli.media.window import Window
+from dqn_cli.run.evaluate import check_same_env
+from dqn_cli.run.loop import Loop
+from dqn_cli.run.plan import print_plan
+from dqn_cli.run.preflight import preflight
+from dqn_cli.run.record import config_text, record_launch
+from dqn_cli.run.signals import StopRequest
+from dqn_cli.run.trainer import Trainer
+from dqn_cli.store import policy_file
+from dqn_cli.store.checkpoints import Checkpoint
+from dqn_cli.store.folders import RunFolders, check_new_name, claimed, default_names
+
+
+def start(settings: Settings, launched: float, dry_run: bool) -> float | None:
+    """Train a new run, and return its final evaluation score. No folder is made until every check has passed."""
+    if settings.name is not None:
+        check_new_name(settings.name)
+    names = iter([settings.name]) if settings.name else default_names(settings.env.id, settings.agent.name)
+    spec, compute = _survey(settings)
+    with tuned_process(compute), ExitStack() as stack:
+        findings = preflight(settings, spec, compute, RunFolders.named(settings.name or "new run"))
+        settings.name = next(names) if dry_run else stack.enter_context(claimed(names))
+        run = RunFolders.named(settings.name)
+        print_plan(settings, spec, compute, findings, run)
+        return None if dry_run else _train(settings, compute, run, launched, None)
+
+
+def resume(
+    settings: Settings, run: RunFolders, checkpoint: Checkpoint | None, launched: float, dry_run: bool
+) -> float | None:
+    """Continue a run whose lock the caller holds. One that was killed before its first save starts over."""
+    spec, compute = _survey(settings)
+    if checkpoint:
+        check_same_env(settings.env.id, checkpoint.policy.spec, spec)
+    with tuned_process(compute):
+        print_plan(settings, spec, compute, preflight(settings, spec, compute, run), run)
+        print(
+            f"Resuming from {checkpoint.folder}." if checkpoint else "Nothing was saved yet: starting over.", flush=True
+        )
+        if dry_run:
+            return None
+        if checkpoint and settings != checkpoint.policy.settings:  # so that the overrides outlive a kill
+            replace(checkpoint.policy, settings=settings).write(checkpoint.folder / policy_file.NAME)
+        return _train(settings, compute, run, launched, checkpoint)
+
+
+def _survey(settings: Settings) -> tuple[EnvSpec, Compute]:
+    with closing(make_envs(replace(settings.env, count=1), settings.seed)) as envs:
+        return envs.spec, choose_compute(settings.device, settings.compute, envs.spec)
+
+
+def _train(
+    settings: Settings, compute: Compute, run: RunFolders, launched: float, checkpoint: Checkpoint | None
+) -> float | None:
+    record_launch(run, settings, compute, checkpoint.policy.step if checkpoint else 0)
+    with ExitStack() as stack:
+        window = _open_window(settings, stack) if settings.display else None
+        trainer = stack.enter_context(closing(Trainer(settings, compute, render=window is not None)))
+        loop = Loop(trainer, run, launched, checkpoint)
+        if not checkpoint:
+            loop.log.text("config", config_text(settings))
+        try:
+            score = loop.run(stack.enter_context(StopRequest()), window)
+        except DqnError as error:
+            if loop.saved_step is not None:
+                reason = "Stopped" if isinstance(error, Stopped) else "Failed"
+                _print_next_steps(f"{reason}; step {loop.saved_step:,} is saved.", run, "")
+            raise
+        evaluation = "" if score is None else f" Evaluation: {score:.1f} over {settings.eval.episodes} episodes."
+        more = f" steps={2 * loop.step}" if settings.steps and loop.step >= settings.steps else ""
+        _print_next_steps(f"Finished at step {loop.step:,}.{evaluation}", run, more)
+        return score
+
+
+def _open_window(settings: Settings, stack: ExitStack) -> Window | None:
+    try:
+        with closing(make_envs(replace(settings.env, count=1), settings.seed, render=True)) as envs:
+            first = envs.render()
+        window = stack.enter_context(closing(Window(settings.env.id)))
+        window.show(first)
+    except DqnError as error:
+        warn(f"display=true: {error} Training goes on without a window.")
+        return None
+    return window
+
+
+def _print_next_steps(outcome: str, run: RunFolders, more_steps: str) -> None:
+    where = run.as_argument()
+    print(f"{outcome}\n  dqn play --checkpoint {where}\n  dqn train --resume {where}{more_steps}", flush=True)

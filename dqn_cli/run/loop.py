@@ -1,0 +1,199 @@
+"""The training loop, and what it does between steps: log, save, evaluate."""
+
+import time
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+
+import psutil
+
+from dqn_cli.core.errors import DqnError, EnvCrash, NotFinite, Stopped, warn
+from dqn_cli.core.randomness import globals_preserved
+from dqn_cli.core.schedules import periods_between
+from dqn_cli.media.window import Window
+from dqn_cli.policy import Policy
+from dqn_cli.run.evaluate import evaluate
+from dqn_cli.run.progress import Progress
+from dqn_cli.run.signals import StopRequest
+from dqn_cli.run.trainer import Trainer
+from dqn_cli.store.checkpoints import Checkpoint, Checkpoints
+from dqn_cli.store.files import Damaged
+from dqn_cli.store.folders import RunFolders
+from dqn_cli.store.metric_log import MetricLog
+from dqn_cli.store.policy_file import PolicyFile
+
+
+@dataclass
+class Marks:
+    """The steps up to which the periodic work is done, and what the logs held then."""
+
+    logged: int = 0
+    evaluated: int = 0
+    logged_seconds: float = 0.0
+    seconds: float = 0.0
+    score: float | None = None  # of the evaluation at `evaluated`
+    log_sizes: dict[str, int] = field(default_factory=dict)
+
+
+class Loop:
+    def __init__(self, trainer: Trainer, run: RunFolders, launched: float, checkpoint: Checkpoint | None) -> None:
+        """`launched` is when this launch began, by `time.monotonic`."""
+        self._trainer, self._run, self._settings = trainer, run, trainer.settings
+        self._checkpoints = Checkpoints(run)
+        self._marks = Marks()
+        self.saved_step: int | None = None
+        if checkpoint:
+            trainer.restore(self._checkpoints, checkpoint)
+            self._checkpoints.set_aside_newer(checkpoint)
+            self._marks = Marks(**checkpoint.state["loop"])
+            self.saved_step = self.step
+        self.log = MetricLog(run.logs, self.step, self._marks.log_sizes)
+        self._launched = launched
+        self._time_zero = launched - self._marks.seconds  # moves on by the length of each evaluation
+        self._save_tried = (self.step, time.monotonic())
+        self._loss: float | None = None
+        self._best_score = -float("inf")
+        with suppress(Damaged):  # a missing or damaged best.pt is replaced at the next evaluation
+            if (score := PolicyFile.read(run.best).score) is not None:
+                self._best_score = score
+
+    @property
+    def step(self) -> int:
+        return self._trainer.agent.steps
+
+    def run(self, stop: StopRequest, window: Window | None) -> float | None:
+        """Train to the end, and return the final evaluation's score if evaluation is on."""
+        try:
+            self._save()
+            with closing(Progress(self.step, self._settings.steps)) as progress:
+                self._train(stop, window, progress)
+            self._save()
+            # After the save, so that extending the run drops this point and leaves the curve of an unbroken one.
+            if self._settings.eval.every and self._marks.evaluated < self.step:
+                self._evaluate(stop)
+            return self._marks.score
+        except Stopped:
+            self._save()
+            raise
+        except EnvCrash:
+            self._save_or_warn()
+            raise
+        except NotFinite as error:
+            raise NotFinite(
+                f"Stopped at step {self.step + 1}: {error}. The checkpoint of step {self.saved_step} is untouched. "
+                "Fix the env if it is the source; otherwise lower agent.lr or set agent.max_grad_norm."
+            ) from None
+        finally:
+            self.log.flush()
+
+    def _train(self, stop: StopRequest, window: Window | None, progress: Progress) -> None:
+        settings, marks = self._settings, self._marks
+        while True:
+            if periods_between(settings.log.every, marks.logged, self.step):
+                self._log_window()
+                self._describe(progress)
+            if self._save_is_due():  # first, since an evaluation may take long
+                self._save_or_warn()
+            if periods_between(settings.eval.every, marks.evaluated, self.step):
+                self._evaluate(stop)
+            stop.check()
+            if self._finished():
+                return
+            before = self.step
+            if games := self._trainer.step():
+                for env, score, length in games:  # each env's step has its own number, so no two games share one
+                    self.log.scalars(
+                        before + env + 1, self._seconds(), {"episode/return": score, "episode/length": length}
+                    )
+                self._describe(progress)
+            progress.advance_to(self.step)
+            if window:
+                window.glimpse(self._trainer.envs.render)
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._time_zero
+
+    def _finished(self) -> bool:
+        steps, minutes = self._settings.steps, self._settings.minutes
+        return bool((steps and self.step >= steps) or (minutes and time.monotonic() - self._launched >= 60 * minutes))
+
+    def _describe(self, progress: Progress) -> None:
+        scores = self._trainer.tally.recent_scores
+        progress.describe(fmean(scores) if scores else None, self._loss, self._trainer.agent.epsilon)
+
+    def _log_window(self) -> None:
+        agent, marks, seconds = self._trainer.agent, self._marks, self._seconds()
+        values = self._trainer.tally.drain() | {
+            "train/epsilon": agent.epsilon,
+            "train/lr": agent.lr,
+            "train/updates": agent.updates,
+            "perf/steps_per_second": (self.step - marks.logged) / max(seconds - marks.logged_seconds, 1e-6),
+            "perf/memory_mb": psutil.Process().memory_info().rss / 1e6,
+        }
+        self.log.scalars(self.step, seconds, values)
+        self.log.flush()
+        marks.logged, marks.logged_seconds = self.step, seconds
+        self._loss = values.get("train/loss", self._loss)
+        self._trainer.health.see_q(values.get("train/q_mean", 0), self.step)
+
+    def _evaluate(self, stop: StopRequest) -> None:
+        """If a signal interrupts it, it stays due, and the resumed run does it first."""
+        settings, compute, seconds = self._settings, self._trainer.compute, self._seconds()
+        saved = self._trainer.policy_file()
+
+        def each_step(*_: object) -> None:
+            self._time_zero = time.monotonic() - seconds
+            stop.check()
+
+        with globals_preserved(compute.device):
+            episodes = evaluate(
+                Policy(saved, compute.device),
+                settings.eval.episodes,
+                settings.seed,
+                settings.eval.epsilon,
+                threads=compute.threads,
+                each_step=each_step,
+            )
+        saved.score = self._marks.score = fmean(episode.score for episode in episodes)
+        self._marks.evaluated = self.step
+        self.log.scalars(self.step, seconds, {"eval/return": saved.score})
+        self.log.flush()
+        if saved.score >= self._best_score:
+            try:
+                saved.write(self._run.best)
+                self._best_score = saved.score
+            except OSError as error:
+                warn(f"Could not write {self._run.best}: {error.strerror}. The earlier one is kept.")
+
+    def _save_is_due(self) -> bool:
+        step, when = self._save_tried
+        checkpoint = self._settings.checkpoint
+        return (
+            bool(periods_between(checkpoint.every, step, self.step))
+            or time.monotonic() - when >= 60 * checkpoint.minutes
+        )
+
+    def _save_or_warn(self) -> None:
+        try:
+            self._save()
+        except SaveFailed as error:
+            warn(str(error))
+
+    def _save(self) -> None:
+        self._save_tried = (self.step, time.monotonic())
+        if self.saved_step == self.step:
+            return
+        try:
+            self._marks.log_sizes, self._marks.seconds = self.log.sync(), self._seconds()
+            self._trainer.save(self._checkpoints, asdict(self._marks))
+        except OSError as error:
+            kept = "" if self.saved_step is None else f" The checkpoint of step {self.saved_step} is kept."
+            raise SaveFailed(
+                f"Could not save step {self.step} in {self._run.checkpoints}: {error.strerror}.{kept} "
+                "If the disk is full, free some space."
+            ) from None
+        self.saved_step = self.step
+
+
+class SaveFailed(DqnError):
+    """The disk refused a checkpoint."""

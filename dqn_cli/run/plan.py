@@ -1,0 +1,134 @@
+"""What a run says before it starts."""
+
+from dqn_cli.core.compute import Compute
+from dqn_cli.core.errors import warn
+from dqn_cli.core.records import EnvSpec
+from dqn_cli.core.settings import Settings
+from dqn_cli.envs.registry import atari_arguments
+from dqn_cli.run.preflight import Findings
+from dqn_cli.run.resources import size_text
+from dqn_cli.store.folders import RunFolders
+
+MOST_ACTIONS_LISTED = 18
+
+
+def print_plan(settings: Settings, spec: EnvSpec, compute: Compute, findings: Findings, run: RunFolders) -> None:
+    limits = [settings.steps and f"{settings.steps:,} steps", settings.minutes and f"{settings.minutes:g} minutes"]
+    rows = {
+        "env": f"{settings.env.count} x {settings.env.id}, input {'x'.join(map(str, spec.input_shape))} {spec.dtype}",
+        "protocol": _protocol(settings, spec, findings.max_steps),
+        "actions": _actions(spec),
+        "agent": _agent(settings),
+        "network": _network(settings, findings.parameters),
+        "device": _device(compute),
+        "replay": _replay(settings, findings.transition_bytes),
+        "length": f"{' or '.join(filter(None, limits))}, seed {settings.seed}",  # type: ignore[arg-type]
+        "folders": f"{run.logs}, {run.checkpoints}",
+    }
+    print("\n".join(f"{label:<9}{text}" for label, text in rows.items()), flush=True)
+    _warn_if_too_short(settings)
+
+
+def _listed(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _protocol(settings: Settings, spec: EnvSpec, max_steps: int | None) -> str:
+    env, agent = settings.env, settings.agent
+    common = _listed(
+        f"games cut off at {max_steps:,} steps" if max_steps else "no time limit",
+        agent.clip_reward and "rewards clipped for learning only",
+    )
+    if spec.family != "atari":
+        return common
+    sticky = atari_arguments(env.id)["repeat_action_probability"] if env.sticky is None else env.sticky
+    return _listed(
+        f"frame skip {env.frame_skip}",
+        f"sticky actions {sticky:g}",
+        env.noop_max and f"under {env.noop_max} no-ops at the start",
+        "a lost life ends the bootstrap" if agent.life_terminal else "lives ignored",
+        common,
+    )
+
+
+def _actions(spec: EnvSpec) -> str:
+    numbers = range(spec.action_start, spec.action_start + spec.actions)
+    named = [
+        name if name == str(number) else f"{number}={name}"
+        for number, name in zip(numbers, spec.action_names, strict=True)
+    ]
+    listed = " ".join(named) if spec.actions <= MOST_ACTIONS_LISTED else f"{numbers[0]} to {numbers[-1]}"
+    return _listed(listed, spec.mask_source and f"action mask found in the {spec.mask_source}")
+
+
+def _agent(settings: Settings) -> str:
+    agent = settings.agent
+    if agent.kind == "pqn":
+        work = f"lambda {agent.trace_lambda:g}, {agent.epochs} epochs per rollout of {agent.rollout}"
+    else:
+        work = f"{agent.n_step}-step, {agent.updates} update(s) per {agent.train_every} steps from step {agent.learn_start:,}"
+    return _listed(
+        f"{agent.name}: {work}",
+        f"batch {agent.batch_size}",
+        agent.double and "double",
+        agent.munchausen and "Munchausen",
+        agent.shift and "random shifts",
+        f"{agent.optimizer} at {agent.lr:g}",
+    )
+
+
+def _network(settings: Settings, parameters: int) -> str:
+    network, output = settings.network, settings.output
+    return _listed(
+        f"{network.name}: {network.layers}",
+        network.width > 1 and f"width {network.width}",
+        network.layer_norm and "LayerNorm",
+        output.dueling and "dueling",
+        output.noisy and "noisy",
+        output.distribution != "scalar" and f"{output.distribution} x {output.atoms}",
+        output.distribution == "c51" and f"support {output.v_min:g} to {output.v_max:g}",
+        f"{parameters:,} parameters",
+    )
+
+
+def _device(compute: Compute) -> str:
+    return _listed(
+        compute.device,
+        compute.precision,
+        compute.layout.upper(),
+        f"{compute.threads} thread(s)",
+        compute.sparse and "sparse convolutions",
+        compute.graphs and "CUDA graphs",
+    )
+
+
+def _replay(settings: Settings, transition_bytes: float) -> str:
+    replay = settings.replay
+    if not transition_bytes:
+        return "none"
+    return _listed(
+        f"{replay.capacity:,} transitions",
+        replay.prioritized and "prioritised",
+        replay.compress and "compressed",
+        f"about {size_text(replay.capacity * transition_bytes)} when full",
+    )
+
+
+def _warn_if_too_short(settings: Settings) -> None:
+    agent, steps = settings.agent, settings.steps
+    if steps is None:
+        return
+    if agent.kind == "pqn":
+        first_update, keys = agent.rollout * settings.env.count, "agent.rollout"
+    else:
+        first_update, keys = max(agent.learn_start, agent.train_every), "agent.learn_start"
+    if steps <= first_update:
+        warn(
+            f"steps={steps} is too short to learn: the first update follows step {first_update:,}. Raise steps or lower {keys}."
+        )
+    elif agent.kind == "q" and steps <= agent.target_every:
+        warn(f"steps={steps} is too short to learn: the target never syncs. Raise steps or lower agent.target_every.")
+    elif agent.epsilon.start > agent.epsilon.end and steps < agent.epsilon.steps / 2:
+        warn(
+            f"steps={steps} is too short to learn much: play is mostly random throughout. Raise steps or lower agent.epsilon.steps."
+        )

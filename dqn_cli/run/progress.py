@@ -1,0 +1,51 @@
+"""One tqdm line on a terminal; plain lines now and then anywhere else."""
+
+import sys
+import time
+
+from tqdm import tqdm
+
+SECONDS_BETWEEN_LINES = 10
+
+
+class Progress:
+    def __init__(self, start: int, total: int | None) -> None:
+        self._start, self._total = start, total
+        self._began = self._printed = time.monotonic()
+        self._step, self._figures = start, ""
+        counted = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}, {remaining} left" if total else "{n_fmt}"
+        self._bar = tqdm(
+            total=total,
+            initial=start,
+            unit=" steps",
+            unit_scale=True,
+            smoothing=0.02,
+            mininterval=0.25,
+            dynamic_ncols=True,
+            bar_format=counted + ", {rate_noinv_fmt}{postfix}",
+            disable=not sys.stderr.isatty(),
+        )
+
+    def describe(self, score: float | None, loss: float | None, epsilon: float) -> None:
+        known = {"return": score, "loss": loss, "epsilon": epsilon}
+        self._figures = ", ".join(f"{name} {value:.3g}" for name, value in known.items() if value is not None)
+        self._bar.set_postfix_str(self._figures, refresh=False)
+
+    def advance_to(self, step: int) -> None:
+        self._bar.update(step - self._step)
+        self._step = step
+        if self._bar.disable and time.monotonic() - self._printed >= SECONDS_BETWEEN_LINES:
+            self._print_line()
+
+    def close(self) -> None:
+        if self._bar.disable and self._step > self._start:
+            self._print_line()
+        self._bar.close()
+
+    def _print_line(self) -> None:
+        self._printed = time.monotonic()
+        rate = (self._step - self._start) / max(self._printed - self._began, 1e-3)
+        parts = [f"step {self._step:,}", self._figures, f"{rate:,.0f} steps/s"]
+        if self._total:
+            parts.append(f"{tqdm.format_interval(max(0, self._total - self._step) / rate)} left")
+        print(", ".join(filter(None, parts)), flush=True)

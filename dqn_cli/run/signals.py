@@ -1,0 +1,39 @@
+"""Turning signals into a request that the loop answers between steps."""
+
+import os
+import signal
+import threading
+from types import FrameType
+from typing import Any, Self
+
+from dqn_cli.core.errors import Stopped
+
+# Slurm's --signal is usually USR1; submitit's is USR2.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self._received: list[int] = []
+        self._replaced: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
+                under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+                if not under_nohup:
+                    self._replaced[number] = signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._replaced.items():
+            signal.signal(number, handler)
+
+    def check(self) -> None:
+        if self._received:
+            raise Stopped(self._received[0])
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT and number in self._received:
+            os._exit(128 + number)  # safe at any moment: a save counts only once it is complete
+        self._received.append(number)

@@ -1,0 +1,59 @@
+"""Sums over the games under way and over the steps since the last log. Saved, so that a resume leaves no seam."""
+
+import numpy as np
+
+from dqn_cli.agents.base import STATISTICS
+from dqn_cli.core.records import State, Step
+
+RECENT_GAMES = 100
+MOST_ACTION_CURVES = 32
+
+
+class Tally:
+    def __init__(self, envs: int, action_names: tuple[str, ...]) -> None:
+        self._action_names = action_names
+        self._score, self._length = np.zeros(envs), np.zeros(envs, np.int64)
+        self._actions = np.zeros(len(action_names), np.int64)
+        self._sums, self._updates = np.zeros(len(STATISTICS)), 0
+        self.recent_scores: list[float] = []
+
+    def add(self, action: np.ndarray, step: Step, statistics: np.ndarray) -> list[tuple[int, float, int]]:
+        """Returns the env, score and length of each game that ended."""
+        self._score += step.reward
+        self._length += 1
+        np.add.at(self._actions, action, 1)
+        if len(statistics):
+            self._sums += statistics.sum(0)
+            self._updates += len(statistics)
+        games = [(env, float(self._score[env]), int(self._length[env])) for env in step.ended.nonzero()[0].tolist()]
+        for env, score, _ in games:
+            self._score[env] = self._length[env] = 0
+            self.recent_scores = [*self.recent_scores[1 - RECENT_GAMES :], score]
+        return games
+
+    def abandon_games(self) -> None:
+        self._score[:] = self._length[:] = 0
+
+    def drain(self) -> dict[str, float]:
+        """The window's means, by tag. With no update in it there is no loss, rather than a NaN."""
+        values = {}
+        if self._updates:
+            values |= {
+                f"train/{name}": total / self._updates for name, total in zip(STATISTICS, self._sums, strict=True)
+            }
+        if len(self._action_names) <= MOST_ACTION_CURVES:
+            shares = self._actions / self._actions.sum()
+            values |= {f"actions/{name}": share for name, share in zip(self._action_names, shares, strict=True)}
+        self._actions[:] = self._sums[:] = self._updates = 0
+        return {tag: float(value) for tag, value in values.items()}
+
+    def state_dict(self) -> State:
+        return {**self._arrays(), "updates": self._updates, "recent_scores": self.recent_scores}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, array in self._arrays().items():
+            array[:] = np.asarray(state[name])
+        self._updates, self.recent_scores = state["updates"], state["recent_scores"]
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {"score": self._score, "length": self._length, "actions": self._actions, "sums": self._sums}

@@ -1,0 +1,51 @@
+"""policy.pt and best.pt: all that is needed to play."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from dqn_cli.core.errors import UserError, warn
+from dqn_cli.core.records import EnvSpec, State
+from dqn_cli.core.settings import Settings, settings_from
+from dqn_cli.store import files
+from dqn_cli.store.folders import find_run
+
+NAME = "policy.pt"
+
+
+@dataclass
+class PolicyFile:
+    settings: Settings
+    spec: EnvSpec
+    weights: State
+    step: int
+    score: float | None = None  # of the evaluation that made it the best
+
+    def write(self, path: Path) -> None:
+        contents = {"config": asdict(self.settings), "spec": asdict(self.spec), "weights": self.weights}
+        files.write(path, "policy", {**contents, "step": self.step, "score": self.score})
+
+    @classmethod
+    def read(cls, path: Path) -> "PolicyFile":
+        saved = files.read(path, "policy")
+        try:
+            settings, spec = settings_from(saved["config"]), EnvSpec(**saved["spec"])
+        except (AttributeError, TypeError) as error:
+            raise UserError(f"{path} has a setting from a newer dqn ({error}). Upgrade dqn.") from None
+        return cls(settings, spec, saved["weights"], saved["step"], saved["score"])
+
+
+def find_policy(text: str | None) -> tuple[PolicyFile, Path]:
+    """The policy that a name or path means. A run means its newest undamaged one."""
+    run, named = find_run(text)
+    if named:
+        paths = [named if named.is_file() else named / NAME]
+    else:
+        paths = [folder / NAME for folder in run.step_folders()]
+    for path in paths:
+        try:
+            return PolicyFile.read(path), path
+        except files.Damaged as error:
+            if path == paths[-1]:
+                raise files.Damaged(f"{error} Use another step's policy.pt, or best.pt.") from None
+            warn(f"{error} Trying the checkpoint before it.")
+    raise UserError(f"{run.checkpoints} holds no checkpoint yet.")
