@@ -12,3 +12,69 @@ preset:
       learn_start: 20_000
       target_every: 8_000
       epsilon: {end: 0.01, steps: 250_000}
+  planes:
+    agent: {batch_size: 32, lr: 5e-4, target_every: 1_000, epsilon: {steps: 50_000}}
+  CartPole-v1:
+    steps: 50_000
+    network: {layers: 128N-ln-relu-128N-ln-relu}
+    agent:
+      n_step: 5
+      lr: 1e-3
+      lr_end_scale: 0
+      loss: mse
+      max_grad_norm: 10
+      train_every: 8
+      target_every: 400
+      epsilon: {end: 0.02, steps: 10_000}
+  Acrobot-v1:
+    env: {count: 10}
+    network: {layers: 128N-ln-relu-128N-ln-relu}
+    agent:
+      n_step: 5
+      lr: 1e-3
+      lr_end_scale: 0
+      loss: mse
+      max_grad_norm: 10
+      train_every: 10
+      target_every: 400
+      epsilon: {end: 0.02, steps: 15_000}
+  MountainCar-v0:
+    env: {count: 10}
+    steps: 150_000
+    network: {layers: 128N-ln-relu-128N-ln-relu}
+    agent:
+      n_step: 5
+      lr: 3e-3
+      lr_end_scale: 0
+      loss: mse
+      max_grad_norm: 10
+      train_every: 10
+      target_every: 400
+      epsilon: {end: 0.02, steps: 25_000}
+  FrozenLake-v1: &lake
+    steps: 300_000
+    env: {count: 25}
+    replay: {capacity: 300_000}
+    network: {layers: 64N-relu}
+    eval: {every: 50_000, episodes: 100}
+    agent:
+      batch_size: 256
+      train_every: 50
+      lr: 2e-3
+      lr_end_scale: 0
+      loss: mse # Huber's fixed point is not the mean of a stochastic return
+      target_every: 400
+      epsilon: {end: 0.2, steps: 50_000}
+  FrozenLake8x8-v1: *lake
+  Taxi-v4:
+    steps: 200_000
+    env: {count: 10}
+    network: {layers: 128N-relu}
+    eval: {every: 50_000, episodes: 100}
+    agent:
+      gamma: 0.95
+      train_every: 10
+      lr: 3e-3
+      lr_end_scale: 0
+      target_every: 500
+      epsilon: {end: 0.1, steps: 60_000}

@@ -26,7 +26,7 @@ def start(settings: Settings, launched: float, dry_run: bool) -> float | None:
     if settings.name is not None:
         check_new_name(settings.name)
     names = iter([settings.name]) if settings.name else default_names(settings.env.id, settings.agent.name)
-    spec, compute = _survey(settings)
+    spec, compute = survey(settings)
     with tuned_process(compute), ExitStack() as stack:
         findings = preflight(settings, spec, compute, RunFolders.named(settings.name or "new run"))
         settings.name = next(names) if dry_run else stack.enter_context(claimed(names))
@@ -39,7 +39,7 @@ def resume(
     settings: Settings, run: RunFolders, checkpoint: Checkpoint | None, launched: float, dry_run: bool
 ) -> float | None:
     """Continue a run whose lock the caller holds. One that was killed before its first save starts over."""
-    spec, compute = _survey(settings)
+    spec, compute = survey(settings)
     if checkpoint:
         check_same_env(settings.env.id, checkpoint.policy.spec, spec)
     with tuned_process(compute):
@@ -54,7 +54,7 @@ def resume(
         return _train(settings, compute, run, launched, checkpoint)
 
 
-def _survey(settings: Settings) -> tuple[EnvSpec, Compute]:
+def survey(settings: Settings) -> tuple[EnvSpec, Compute]:
     with closing(make_envs(replace(settings.env, count=1), settings.seed)) as envs:
         return envs.spec, choose_compute(settings.device, settings.compute, envs.spec)
 

@@ -66,7 +66,7 @@ class Loop:
         try:
             self._save()
             with closing(Progress(self.step, self._settings.steps)) as progress:
-                self._train(stop, window, progress)
+                self.train(stop, window, progress)
             self._save()
             # After the save, so that extending the run drops this point and leaves the curve of an unbroken one.
             if self._settings.eval.every and self._marks.evaluated < self.step:
@@ -86,7 +86,8 @@ class Loop:
         finally:
             self.log.flush()
 
-    def _train(self, stop: StopRequest, window: Window | None, progress: Progress) -> None:
+    def train(self, stop: StopRequest, window: Window | None, progress: Progress) -> None:
+        """The loop proper, up to the limit of steps or minutes."""
         settings, marks = self._settings, self._marks
         while True:
             if periods_between(settings.log.every, marks.logged, self.step):

@@ -1,0 +1,17 @@
+# @package _global_
+# Mnih et al. (2013): no target network. The paper gives no learning rate, RMSProp constants or warm-up;
+# those are the 2015 paper's.
+preset:
+  base:
+    agent: {optimizer: rmsprop, optimizer_eps: 9.765625e-6, loss: mse, target_every: 0, batch_size: 32}
+  vector:
+    network: {layers: 128N-ln-relu-128N-ln-relu}
+    agent: {lr: 5e-4, lr_end_scale: 0, batch_size: 64}
+  image:
+    network: {layers: 16C8s4-relu-32C4s2-relu-256N-relu}
+    agent: {lr: 2.5e-4, epsilon: {end: 0.1, steps: 100_000}}
+  atari:
+    env: {count: 1}
+    replay: {capacity: 1_000_000}
+    eval: {epsilon: 0.05}
+    agent: {train_every: 1, learn_start: 50_000, life_terminal: false, epsilon: {steps: 1_000_000}}

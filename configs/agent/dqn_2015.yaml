@@ -1,0 +1,16 @@
+# @package _global_
+# Mnih et al. (2015). Their RMSProp has an epsilon of 0.01 on a loss summed over 32; on the mean it is 0.01 / 32^2.
+preset:
+  base:
+    agent: {optimizer: rmsprop_centered, optimizer_eps: 9.765625e-6, batch_size: 32}
+  vector:
+    network: {layers: 128N-ln-relu-128N-ln-relu}
+    agent: {lr: 5e-4, lr_end_scale: 0, batch_size: 64, target_every: 200}
+  image:
+    agent: {lr: 2.5e-4, learn_start: 5_000, target_every: 1_000, epsilon: {end: 0.1, steps: 100_000}}
+  atari:
+    steps: 50_000_000
+    env: {count: 1}
+    replay: {capacity: 1_000_000}
+    eval: {epsilon: 0.05}
+    agent: {learn_start: 50_000, target_every: 10_000, epsilon: {steps: 1_000_000}}

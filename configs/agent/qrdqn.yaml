@@ -1,0 +1,31 @@
+# @package _global_
+# QR-DQN (Dabney et al., 2018a).
+preset:
+  base:
+    output: {distribution: qr, atoms: 32}
+  vector:
+    env: {count: 10}
+    network: {layers: 64N-ln-relu-64N-ln-relu}
+    agent:
+      n_step: 5
+      train_every: 10
+      lr: 2e-3
+      lr_end_scale: 0
+      max_grad_norm: 10
+      target_every: 400
+      epsilon: {end: 0.02, steps: 15_000}
+  planes:
+    agent: {batch_size: 32, lr: 5e-4, target_every: 1_000, epsilon: {steps: 50_000}}
+  image:
+    agent: {batch_size: 32, lr: 1e-4, learn_start: 5_000, target_every: 1_000, epsilon: {steps: 100_000}}
+  atari:
+    steps: 50_000_000
+    replay: {capacity: 1_000_000}
+    output: {atoms: 200}
+    agent:
+      lr: 5e-5
+      optimizer_eps: 3.125e-4
+      learn_start: 50_000
+      target_every: 10_000
+      epsilon: {end: 0.01, steps: 1_000_000}
+  CartPole-v1: {steps: 50_000}

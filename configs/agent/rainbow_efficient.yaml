@@ -1,0 +1,20 @@
+# @package _global_
+# Data-efficient Rainbow (van Hasselt et al., 2019), made for 100,000 steps of Atari.
+defaults: [rainbow]
+preset:
+  vector:
+    steps: 50_000
+    agent: {n_step: 10, train_every: 5, target_every: 200}
+  planes:
+    steps: 100_000
+    agent: {n_step: 10, train_every: 2, target_every: 500}
+  image:
+    steps: 100_000
+    network: {layers: 32C5s5-relu-64C5s5-relu-256N-relu}
+    output: {noise: 0.1}
+    agent: {n_step: 20, train_every: 1, learn_start: 1_600, target_every: 2_000}
+  atari:
+    steps: 100_000
+    replay: {capacity: 100_000}
+    agent: {lr: 1e-4, learn_start: 1_600, target_every: 2_000}
+  CartPole-v1: {steps: 25_000}

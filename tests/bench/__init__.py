@@ -1,0 +1,1 @@
+"""`make bench`: speed and memory, side by side with Stable-Baselines3."""

@@ -1,0 +1,110 @@
+"""Prints Markdown tables. Name sections to run only those: python -m tests.bench atari cartpole"""
+
+import sys
+from contextlib import closing
+
+import torch
+
+from dqn_cli.config.hydra_app import choices
+from dqn_cli.core.compute import cpu_has_bf16
+from tests.bench.contestants import Ours, Remote, Theirs, race
+
+ROUNDS = 9
+WARM_UP = 1000
+# The same work on both sides: nearly greedy acting, Adam, a Huber loss and a clipped gradient.
+SAME = "agent.epsilon.start=0.01 agent.epsilon.end=0.01 agent.max_grad_norm=10"
+ATARI = f"network=nature agent.learn_start={WARM_UP} {SAME}"
+BREAKOUT = f"env=Breakout-v5 {ATARI} agent.loss=huber"
+SB3_ATARI = {"learning_starts": WARM_UP, "batch_size": 32, "learning_rate": 6.25e-5, "target_update_interval": 8000}
+
+
+def compare(title, remotes, steps=160, rounds=ROUNDS):
+    race(title, remotes, WARM_UP + 256, steps, rounds)
+    for remote in remotes.values():
+        remote.close()
+
+
+def atari():
+    remotes = {
+        "SB3": Remote(Theirs, "ALE/Breakout-v5", **SB3_ATARI),
+        "dqn": Remote(Ours, BREAKOUT),
+        "SB3, 8 envs": Remote(Theirs, "ALE/Breakout-v5", envs=8, train_freq=1, gradient_steps=2, **SB3_ATARI),
+        "dqn, `env.count=1`": Remote(Ours, f"{BREAKOUT} env.count=1"),
+    }
+    compare("Breakout", remotes)
+
+
+def rules():
+    """Each automatic choice against its alternative."""
+    variants = ["compute.sparse=false", "compute.sparse=false compute.layout=nchw", "compute.threads=1"]
+    if torch.cuda.is_available():
+        variants = ["compute.graphs=false", "compute.layout=nchw", "compute.precision=bf16"]
+    elif cpu_has_bf16():
+        variants = ["compute.precision=fp32", "compute.layout=nchw", "compute.threads=1"]
+    remotes = {"automatic": Remote(Ours, BREAKOUT)}
+    compare("Breakout", remotes | {f"`{variant}`": Remote(Ours, f"{BREAKOUT} {variant}") for variant in variants})
+
+
+def profile():
+    with closing(Remote(Ours, BREAKOUT)) as ours:
+        ours.ask("train", WARM_UP + 256)
+        parts, seconds, operations = ours.ask("profile", 800)
+        peak = ours.ask("matmul_peak")
+        print(f"\n{ours.ask('device')}\n\n| Part | Share of the time |\n|---|---|")
+    for part, spent in {**parts, "the rest": seconds - sum(parts.values())}.items():
+        print(f"| {part} | {spent / seconds:.1%} |")
+    if operations:
+        achieved = operations / seconds
+        print(f"\n{achieved / 1e9:.0f} GFLOP/s, {achieved / peak:.0%} of the matrix-multiply peak of {peak / 1e9:.0f}")
+
+
+def cartpole():
+    """RL Zoo's network and updates."""
+    ours = (
+        f"env=CartPole-v1 network=mlp agent.n_step=1 agent.loss=huber agent.batch_size=64 agent.train_every=256 {SAME} "
+        f"agent.updates=128 agent.target_every=10 agent.lr=2.3e-3 agent.lr_end_scale=1 agent.learn_start={WARM_UP}"
+    )
+    theirs = {"batch_size": 64, "train_freq": 256, "gradient_steps": 128, "target_update_interval": 10}
+    theirs |= {"learning_rate": 2.3e-3, "learning_starts": WARM_UP, "policy_kwargs": {"net_arch": [256, 256]}}
+    compare("CartPole", {"SB3": Remote(Theirs, "CartPole-v1", **theirs), "dqn": Remote(Ours, ours)}, steps=768)
+
+
+def replay():
+    remotes = {
+        "100k stored": Remote(Ours, BREAKOUT, stored=100_000),
+        "1M stored": Remote(Ours, BREAKOUT, stored=1_000_000),
+        "1M stored, prioritised": Remote(Ours, f"{BREAKOUT} replay.prioritized=true", stored=1_000_000),
+    }
+    sizes = {"Breakout": remotes["1M stored"].ask("replay_memory")}
+    race("Breakout", remotes, 64, 160, ROUNDS)
+    parts, *_ = remotes["1M stored, prioritised"].ask("profile", 400)
+    print(f"\nPriorities add {parts['priorities'] / parts['update']:.1%} to an update.")
+    for remote in remotes.values():
+        remote.close()
+    for game in ("Seaquest", "SpaceInvaders", "MsPacman"):
+        with closing(Remote(Ours, f"env={game}-v5", stored=100_000)) as remote:
+            sizes[game] = remote.ask("replay_memory")
+    print("\n| Game | Bytes per transition | Share of a raw frame |\n|---|---|---|")
+    for game, size in sizes.items():
+        print(f"| {game} | {size:,.0f} | {size / 84**2:.0%} |")
+
+
+def qrdqn():
+    theirs = Remote(Theirs, "ALE/Breakout-v5", quantiles=True, **SB3_ATARI)
+    compare("QR-DQN on Breakout", {"sb3-contrib": theirs, "dqn": Remote(Ours, f"env=Breakout-v5 agent=qrdqn {ATARI}")})
+
+
+def agents():
+    print("\n| Agent on Breakout | Steps/s |\n|---|---|")
+    for agent in choices("agent"):
+        # pqn learns once per rollout, so it is timed over exactly one.
+        extra, warm_up, steps = ("", 128, 4096) if agent == "pqn" else ("agent.learn_start=400", 432, 160)
+        with closing(Remote(Ours, f"env=Breakout-v5 agent={agent} agent.epsilon.steps=0 {extra}")) as remote:
+            remote.ask("train", warm_up)
+            print(f"| `{agent}` | {remote.steps_per_second(steps):,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (atari, rules, profile, cartpole, replay, qrdqn, agents)}
+    for name in sys.argv[1:] or sections:
+        sections[name]()

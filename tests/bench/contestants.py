@@ -1,0 +1,188 @@
+"""Trainers that each live in a process of their own and train only when asked, so that their turns interleave."""
+
+import itertools
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+RECORDED_STEPS = 10_000
+
+
+class Ours:
+    """The product's own loop, with its logging. `stored` first fills the replay by repeating real random play."""
+
+    def __init__(self, stack, overrides, stored=0):
+        from dqn_cli.core.compute import tuned_process
+        from dqn_cli.run.loop import Loop
+        from dqn_cli.store.folders import RunFolders
+        from tests.helpers import trainer_for
+
+        self.trainer = trainer_for(f"{overrides} eval.every=0 checkpoint.every=0 checkpoint.minutes=1e6")
+        stack.enter_context(tuned_process(self.trainer.compute))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.loop = Loop(self.trainer, RunFolders(folder, folder), time.monotonic(), None)
+        self.memory = self._fill(stored) if stored else None
+
+    def train(self, steps):
+        from dqn_cli.run.progress import Progress
+        from dqn_cli.run.signals import StopRequest
+
+        before = self.loop.step
+        self.trainer.settings.steps = before + steps
+        self.loop.train(StopRequest(), None, Progress(before, None))
+        return self.loop.step - before
+
+    def replay_memory(self):
+        """Growth of the whole process per transition stored."""
+        return self.memory
+
+    def device(self):
+        return str(self.trainer.compute)
+
+    def profile(self, steps):
+        """Seconds spent in each part, then in all, and the floating-point operations that were run."""
+        agent, envs, spent = self.trainer.agent, self.trainer.envs, Counter()
+        parts = {
+            "update": [(agent, "_update")],
+            "acting": [(agent, "act")],
+            "sampling": [(agent.replay, "batch")],
+            "storing": [(agent.replay, "add")],
+            "waiting for the emulator": [(envs, "send"), (envs, "recv")],
+            "priorities": [(agent.replay.priorities, name) for name in ("sample", "weights", "update", "replace")],
+        }
+        for part, methods in parts.items():
+            for owner, name in methods:
+                if owner is not None:
+                    setattr(owner, name, _timed(getattr(owner, name), spent, part))
+        began = time.perf_counter()
+        self.train(steps)
+        seconds, parts = time.perf_counter() - began, dict(spent)
+        if self.trainer.compute.graphs:  # the counter cannot see inside a graph
+            return parts, seconds, None
+        with FlopCounterMode(display=False) as counter:
+            counted = self.train(steps // 4)
+        return parts, seconds, counter.get_total_flops() * steps / counted
+
+    def matmul_peak(self):
+        compute, side = self.trainer.compute, 1536
+        dtype = torch.bfloat16 if compute.precision == "bf16" else torch.float32
+        matrix, times = torch.randn(side, side, device=compute.device, dtype=dtype), []
+        for _ in range(10):
+            began = time.perf_counter()
+            (matrix @ matrix)[0, 0].item()
+            times.append(time.perf_counter() - began)
+        return 2 * side**3 / min(times)
+
+    def _fill(self, stored):
+        envs, replay, rng = self.trainer.envs, self.trainer.agent.replay, np.random.default_rng(0)
+        recorded = []
+        for _ in range(RECORDED_STEPS // replay.envs):
+            action = rng.integers(envs.spec.actions, size=replay.envs)
+            envs.send(action)
+            step = envs.recv()
+            recorded.append((action, *self.trainer.agent.learner_view(step), step))
+        before = psutil.Process().memory_info().rss
+        for row in itertools.islice(itertools.cycle(recorded), stored // replay.envs):
+            replay.add(*row)
+        return (psutil.Process().memory_info().rss - before) / stored
+
+
+class Theirs:
+    """Stable-Baselines3 as its documentation sets it up."""
+
+    def __init__(self, stack, env, envs=1, quantiles=False, **settings):
+        import ale_py
+        import gymnasium
+        from sb3_contrib import QRDQN
+        from stable_baselines3 import DQN
+        from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+        from stable_baselines3.common.vec_env import VecFrameStack
+
+        gymnasium.register_envs(ale_py)
+        if env.startswith("ALE/"):
+            vector = VecFrameStack(make_atari_env(env, envs, seed=0, env_kwargs={"frameskip": 1}), 4)
+        else:
+            vector = make_vec_env(env, envs, seed=0)
+        self.model = (QRDQN if quantiles else DQN)(
+            "CnnPolicy" if env.startswith("ALE/") else "MlpPolicy",
+            vector,
+            buffer_size=20_000,
+            exploration_initial_eps=0.01,
+            exploration_final_eps=0.01,
+            max_grad_norm=10,
+            seed=0,
+            **settings,
+        )
+
+    def train(self, steps):
+        before = self.model.num_timesteps
+        self.model.learn(steps, reset_num_timesteps=False)
+        return self.model.num_timesteps - before
+
+
+def _timed(method, spent, part):
+    def timed(*args, **kwargs):
+        began = time.perf_counter()
+        result = method(*args, **kwargs)
+        spent[part] += time.perf_counter() - began
+        return result
+
+    return timed
+
+
+def _serve(pipe, kind, args, kwargs):
+    with ExitStack() as stack, open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+        contestant = kind(stack, *args, **kwargs)
+        for method, *arguments in iter(pipe.recv, None):
+            began = time.perf_counter()
+            result = getattr(contestant, method)(*arguments)
+            pipe.send((result, time.perf_counter() - began))
+
+
+class Remote:
+    def __init__(self, kind, *args, **kwargs):
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, kind, args, kwargs), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def ask(self, method, *arguments):
+        self._pipe.send((method, *arguments))
+        result, self.seconds = self._pipe.recv()
+        return result
+
+    def steps_per_second(self, steps):
+        return self.ask("train", steps) / self.seconds
+
+    def close(self):
+        self._pipe.send(None)
+        self._process.join()
+
+
+def race(title, remotes, warm_up, steps, rounds):
+    """Print each one's speed, and its ratio to the first one's in the same round."""
+    for remote in remotes.values():
+        remote.ask("train", warm_up)
+    speeds = {name: [] for name in remotes}
+    for _ in range(rounds):
+        for name, remote in remotes.items():
+            speeds[name].append(remote.steps_per_second(steps))
+    baseline = next(iter(speeds.values()))
+    print(f"\n| {title} | Steps/s | Ratio | Range over {rounds} rounds |\n|---|---|---|---|")
+    for name, measured in speeds.items():
+        ratios = [speed / base for speed, base in zip(measured, baseline, strict=True)]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(
+            f"| {name} | {statistics.median(measured):,.0f} | {statistics.median(ratios):.2f} | {spread} |", flush=True
+        )

@@ -1,0 +1,1 @@
+"""Checks that take too long for CI. Each has a Make target."""
