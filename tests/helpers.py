@@ -39,13 +39,6 @@ def start_dqn(arguments, cwd=".", **options):
     return subprocess.Popen([*DQN, *shlex.split(arguments)], cwd=cwd, env={**os.environ, "PYTHONPATH": path}, **options)
 
 
-def run_dqn(arguments, cwd="."):
-    process = start_dqn(arguments, cwd)
-    output = process.communicate()[0]
-    assert process.returncode == 0, output
-    return output
-
-
 def metrics(name, root="."):
     return [json.loads(line) for line in Path(root, "logs", name, "metrics.jsonl").read_text().splitlines()]
 
@@ -93,3 +86,10 @@ def one_step(frame, reward=0.0, terminated=False, truncated=False, final=0.0):
         truncated=np.array([truncated]),
         final_obs=np.full((1, 1, 1), final, np.float32),
     )
+
+
+# A CartPole run of a second or so in which every schedule moves, the ring wraps and the target syncs.
+TINY = (
+    "network.layers=16N-relu agent.learn_start=100 agent.batch_size=8 agent.target_every=70 agent.epsilon.steps=500 "
+    "agent.lr_end_scale=0 agent.lr_steps=1000 replay.capacity=300 log.every=100 eval.every=0 checkpoint.every=200"
+)

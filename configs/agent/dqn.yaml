@@ -39,7 +39,7 @@ preset:
       target_every: 400
       epsilon: {end: 0.02, steps: 15_000}
   MountainCar-v0:
-    env: {count: 10}
+    env: {count: 10, rescale: true} # velocities stay within 0.07
     steps: 150_000
     network: {layers: 128N-ln-relu-128N-ln-relu}
     agent:

@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from dqn_cli.config.keys import FIELDS, GROUPS, KWARGS, Flat, check_key, flatten
-from dqn_cli.core.errors import UserError, suggest
+from dqn_cli.core.errors import DqnError, UserError, suggest
 from dqn_cli.core.settings import Settings
 from dqn_cli.envs.registry import registration
 
@@ -44,17 +44,22 @@ def run_hydra(
     multirun: bool,
     extra_folder: Path | None,
 ) -> None:
-    """Call `job` with each composed config and its number in the sweep."""
+    """Call `job` with each composed config and its number in the sweep, until one fails."""
     prepared = {key_of(text): _prepare(text, multirun, extra_folder) for text in overrides}  # the last one wins
     arguments = [*flags, *(["--multirun"] if multirun else []), *prepared.values()]
     if extra_folder:
         arguments = [f"--config-dir={extra_folder}", *arguments]
     _register_schema()
+    failures: list[Exception] = []
 
     @hydra.main(config_path="pkg://dqn_cli.configs", config_name="config", version_base="1.3")
     def task(config: DictConfig) -> float | None:
         composed: Any = OmegaConf.to_container(config, resolve=True)
-        return job(composed, HydraConfig.get().job.num if multirun else 0)
+        try:
+            return None if failures else job(composed, HydraConfig.get().job.num if multirun else 0)
+        except (DqnError, OSError) as error:  # kept from Hydra, which would wrap it in a report of its own
+            failures.append(error)
+            return None
 
     # Hydra reads only sys.argv, and would print its own traceback for our errors unless told to pass them on.
     with mock.patch.object(sys, "argv", [sys.argv[0], *arguments]), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
@@ -62,6 +67,8 @@ def run_hydra(
             task()
         except (HydraException, OmegaConfBaseException, YAMLError) as error:
             raise UserError(f"The config could not be composed: {str(error).strip().splitlines()[0]}") from None
+    if failures:
+        raise failures[0]
 
 
 def parse_values(overrides: list[str]) -> Flat:

@@ -30,6 +30,8 @@ def _without_effect(settings: Settings, family: str) -> Iterator[tuple[tuple[str
         yield ("env.mask", "env.action_names"), "Atari games name their own actions and mask none"
     if family == "vector":
         yield ("env.size", "agent.shift", "compute.layout"), "it is for images, and the observations are vectors"
+    else:
+        yield ("env.rescale",), "it is for vectors, and the observations are images"
     if not any(piece.kind == "conv" for piece in parse_layers(settings.network.layers or "")):
         yield ("network.width",), "it widens convolutions, and the network has none"
     if agent.kind == "pqn":

@@ -22,6 +22,7 @@ class EnvSettings:
     count: int = setting(1, "Parallel envs", 1, 1024)
     history: int = setting(1, "Frames stacked", 1, 64)
     size: int | None = setting(None, "Side that images are resized to; null shrinks larger ones to 84", 1, 512)
+    rescale: bool = setting(False, "Map each bounded entry of a vector observation onto [-1, 1]")
     max_steps: int | None = setting(None, "Steps after which a game is cut off; null is the id's limit", 1, 10**7)
     mask: bool = setting(True, "Respect the env's action mask, if it has one")
     sticky: float | None = setting(

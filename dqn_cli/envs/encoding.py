@@ -17,18 +17,19 @@ MASK_KEY = "action_mask"
 DEFAULT_SIDE = 84
 SMALLEST_IMAGE_SIDE = 36  # the Nature network's minimum; anything smaller is treated as planes
 MOST_FEATURES = 1_000_000
+UNBOUNDED = 1e30  # envs often write the largest float where they mean infinity
 
 
-def describe(space: spaces.Space, size: int | None) -> State:
+def describe(space: spaces.Space, size: int | None = None, rescale: bool = False) -> State:
     """The encoding of a space. Its `shape`, `dtype`, `scale` and `family` describe the frames."""
     if isinstance(space, spaces.Dict) and len(keys := _data_keys(space)) == 1:
-        inner = describe(space[keys[0]], size)
+        inner = describe(space[keys[0]], size, rescale)
         return {**inner, "path": [keys[0], *inner["path"]]}
     if isinstance(space, spaces.MultiBinary):
         space = spaces.Box(0, 1, space.shape, np.uint8)
     if isinstance(space, spaces.Box) and _is_picture(space):
         return _describe_picture(space, size)
-    parts = _vector_parts(space, [])
+    parts = _vector_parts(space, [], rescale)
     features = sum(part["size"] for part in parts)
     if not 0 < features <= MOST_FEATURES:
         raise UserError(f"The observations flatten to {features:,} inputs; the limits are 1 and {MOST_FEATURES:,}.")
@@ -102,14 +103,20 @@ def _describe_picture(space: spaces.Box, size: int | None) -> State:
     }
 
 
-def _vector_parts(space: spaces.Space, path: list[Any]) -> list[State]:
+def _vector_parts(space: spaces.Space, path: list[Any], rescale: bool) -> list[State]:
     if isinstance(space, spaces.Dict):
-        return [part for key in _data_keys(space) for part in _vector_parts(space[key], [*path, key])]
+        return [part for key in _data_keys(space) for part in _vector_parts(space[key], [*path, key], rescale)]
     if isinstance(space, spaces.Tuple):
-        return [part for index, inner in enumerate(space) for part in _vector_parts(inner, [*path, index])]
+        return [part for index, inner in enumerate(space) for part in _vector_parts(inner, [*path, index], rescale)]
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
         return [{"path": path, "size": sum(counts), "counts": counts, "starts": np.ravel(space.start).tolist()}]
+    if isinstance(space, spaces.Box) and rescale:
+        low, high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
+        bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high)
+        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        centre, scale = (low + high) / 2, 2 / (high - low)
+        return [{"path": path, "size": len(low), "centre": centre.tolist(), "scale": scale.tolist()}]
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         pixels = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
         return [{"path": path, "size": math.prod(space.shape), "scale": 1 / 255 if pixels else 1.0}]
@@ -121,7 +128,8 @@ def _vector_parts(space: spaces.Space, path: list[Any]) -> list[State]:
 
 def _encode_part(part: State, value: Any) -> np.ndarray:
     if "counts" not in part:
-        return np.asarray(value, np.float32).reshape(part["size"]) * np.float32(part["scale"])
+        entries = np.asarray(value, np.float32).reshape(part["size"])
+        return (entries - np.float32(part.get("centre", 0))) * np.float32(part["scale"])
     one_hot, offset = np.zeros(part["size"], np.float32), 0
     for item, start, count in zip(np.ravel(value), part["starts"], part["counts"], strict=True):
         if not start <= item < start + count:

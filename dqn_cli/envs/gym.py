@@ -155,7 +155,7 @@ class GymEnvs:
             )
         if actions.n > MOST_ACTIONS:
             raise UserError(f"{self._id} has {actions.n:,} actions; the limit is {MOST_ACTIONS:,}.")
-        encoding = describe(env.observation_space, settings.size)
+        encoding = describe(env.observation_space, settings.size, settings.rescale)
         obs, info = self._call(env.reset, seed=0)
         source = "observation" if isinstance(obs, Mapping) and MASK_KEY in obs else "info" if MASK_KEY in info else None
         names = settings.action_names or [str(actions.start + index) for index in range(actions.n)]

@@ -1,0 +1,47 @@
+import shlex
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from dqn_cli.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # the tests run side by side
+
+
+@pytest.fixture
+def dqn(capsys):
+    """Runs a command line in this process, and insists on its exit code."""
+
+    def run(arguments, code=0):
+        try:
+            actual = main(shlex.split(arguments))
+        except SystemExit as stop:
+            actual = stop.code
+        result = Result(actual, *capsys.readouterr())
+        assert actual == code, result.err
+        return result
+
+    return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU")

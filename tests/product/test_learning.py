@@ -1,0 +1,106 @@
+"""Each rule learns a task whose answer can be worked out. See Gamble and Beacon in toy_envs.py."""
+
+import numpy as np
+import pytest
+import torch
+
+from dqn_cli.policy import Policy
+from dqn_cli.run.evaluate import evaluate
+from tests.helpers import trainer_for
+
+GAMBLE = (
+    "env=tests.toy_envs:Gamble-v0 env.count=50 network.layers=32N-relu-32N-relu agent.gamma=0.5 agent.batch_size=200"
+)
+RANDOM_PLAY = "agent.epsilon.start=1 agent.epsilon.end=1 agent.lr=1e-2 agent.lr_end_scale=0"
+REPLAY = "agent.n_step=1 agent.train_every=50 agent.target_every=500 steps=30000"
+SUPPORT = "output.v_min=0 output.v_max=4 output.atoms=17"
+Q_STAR = [[1, 1.25], [2, 1]]  # the coin is worth 2, which the first state sees at half
+
+
+def trained(overrides):
+    trainer = trainer_for(overrides)
+    while trainer.agent.steps < trainer.settings.steps:
+        trainer.step()
+    return trainer
+
+
+def q_table(trainer):
+    policy = Policy(trainer.policy_file())
+    return np.array([policy.q_values(state) for state in (0, 1)])
+
+
+def outputs(trainer, fractions=None):
+    with torch.no_grad():
+        return trainer.agent.network.eval()(torch.eye(2)[:, None], fractions)
+
+
+@pytest.mark.parametrize(
+    ("agent", "expected"),
+    [
+        ("dqn agent.loss=mse", Q_STAR),
+        ("double agent.loss=mse output=dueling", Q_STAR),
+        ("dqn_2013", Q_STAR),
+        ("dqn_2015 agent.huber_delta=5", Q_STAR),
+        ("dqn agent.loss=mse replay.prioritized=true replay.beta=1", Q_STAR),
+        # Two steps of random play: the second decision is worth (2 + 1) / 2.
+        ("dqn agent.loss=mse agent.n_step=2", [[0.75, 1], [2, 1]]),
+    ],
+)
+def test_scalar_rules_reach_their_fixed_points(agent, expected):
+    no_target = " agent.target_every=0" * (agent == "dqn_2013")
+    assert q_table(trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent}{no_target}")) == pytest.approx(
+        np.array(expected), rel=0.05
+    )
+
+
+def test_munchausen_reaches_its_fixed_point():
+    q, alpha, tau = np.zeros((2, 2)), 0.5, 0.5
+    for _ in range(200):
+        soft_value = tau * np.logaddexp(*(q / tau).T)
+        bonus = alpha * np.maximum(q - soft_value[:, None], -1)
+        q = bonus + np.array([np.array([0, 0.25]) + 0.5 * soft_value[1], [2, 1]])
+    rule = f"agent=munchausen agent.loss=mse agent.munchausen_alpha={alpha} agent.munchausen_tau={tau}"
+    assert q_table(trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} {rule}")) == pytest.approx(q, rel=0.05)
+
+
+def test_pqn_reaches_its_fixed_point():
+    rule = "agent=pqn agent.trace_lambda=0.5 agent.rollout=20 agent.epochs=2 steps=60000"
+    # Half the greedy value, 2, and half of what random play gets, 1.5.
+    assert q_table(trained(f"{GAMBLE} {RANDOM_PLAY} {rule}")) == pytest.approx(
+        np.array([[0.875, 1.125], [2, 1]]), rel=0.05
+    )
+
+
+@pytest.mark.parametrize("agent", ["c51", "rainbow", "rainbow_efficient"])
+def test_categorical_agents_recover_the_return_distribution(agent):
+    trainer = trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} {SUPPORT}")
+    expected = torch.zeros(2, 2, 17)  # atoms are a quarter apart
+    expected[0, 0, [0, 8]] = expected[0, 1, [1, 9]] = expected[1, 0, [0, 16]] = 0.5
+    expected[1, 1, 4] = 1
+    torch.testing.assert_close(outputs(trainer).softmax(-1), expected, atol=0.05, rtol=0)
+    assert q_table(trainer) == pytest.approx(np.array(Q_STAR), rel=0.05)
+
+
+@pytest.mark.parametrize("agent", ["qrdqn", "iqn"])
+def test_quantile_agents_recover_the_return_distribution(agent):
+    trainer = trained(
+        f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} output.atoms=4 agent.huber_delta=0.02 steps=50000"
+    )
+    lowest_and_highest = outputs(trainer, torch.tensor([[0.125, 0.875]]))[:, :, [0, -1]]
+    expected = torch.tensor([[[0, 2], [0.25, 2.25]], [[0, 4], [1, 1]]])
+    torch.testing.assert_close(lowest_and_highest, expected, atol=0.1, rtol=0)
+    assert q_table(trainer) == pytest.approx(np.array(Q_STAR), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "agent=rainbow agent.learn_start=200 agent.train_every=8",
+        "agent=iqn agent.learn_start=200 agent.train_every=8 agent.epsilon.steps=800",
+        "agent=dqn network=impala agent.learn_start=200 agent.train_every=16 agent.epsilon.steps=800",
+        "agent=pqn agent.rollout=8 agent.batch_size=32 agent.epsilon.steps=800",
+    ],
+)
+def test_agents_learn_from_pixels(agent):
+    trainer = trained(f"env=tests.toy_envs:Beacon-v0 env.count=8 env.history=1 agent.lr=1e-3 steps=1600 {agent}")
+    assert np.mean([episode.score for episode in evaluate(Policy(trainer.policy_file()), 100, 1, 0.0)]) >= 0.95

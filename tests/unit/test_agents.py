@@ -1,0 +1,146 @@
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from dqn_cli.agents import make_agent
+from dqn_cli.agents.exploration import epsilon_greedy
+from dqn_cli.core.compute import Compute
+from dqn_cli.core.records import Batch
+from dqn_cli.policy import Policy
+from tests.helpers import comparable, settings_for, trainer_for, vector_spec
+
+COUNT = "env=tests.toy_envs:Count-v0"
+
+
+def constant(network, outputs):
+    with torch.no_grad():
+        network.heads[0].weight.zero_()
+        network.heads[0].bias.copy_(torch.tensor(outputs).ravel())
+
+
+def agent_with(overrides, online, target):
+    settings = settings_for(f"{COUNT} network.layers=linear agent.lr=0 {overrides}")
+    agent = make_agent(settings, vector_spec(actions=3, masked=True), Compute())
+    constant(agent.network, online)
+    constant(agent.target, target)
+    return agent
+
+
+def update(agent, next_legal=(1, 1, 1), weight=1.0):
+    """Action 0 pays 1, at a discount of 0.5. Returns the loss and the error."""
+    obs, masks = torch.zeros(1, 1, 1), torch.tensor([[(1, 1, 1)], [next_legal]]) > 0
+    batch = Batch(
+        obs, masks[0], torch.tensor([0]), torch.ones(1), torch.tensor([0.5]), obs, masks[1], torch.tensor([weight])
+    )
+    result = agent.update(*batch)
+    return result[0].item(), result[-1].item()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "next_legal", "target"),
+    [("", (1, 1, 1), 6), ("", (1, 1, 0), 3), ("agent=double", (1, 1, 1), 3), ("agent=double", (1, 0, 1), 2)],
+)
+def test_targets_take_the_best_legal_action_by_the_right_network(overrides, next_legal, target):
+    agent = agent_with(overrides, online=[0.0, 5, -1], target=[2.0, 4, 10])
+    assert update(agent, next_legal) == (target - 0.5, target)
+
+
+def test_importance_weights_scale_the_loss_but_not_the_error():
+    assert update(agent_with("", online=[0.0, 0, 0], target=[2.0, 2, 2]), weight=0.25) == (0.25 * 1.5, 2)
+
+
+def test_the_munchausen_target_adds_the_log_policy_and_the_entropy():
+    agent = agent_with("agent.munchausen=true agent.munchausen_tau=1", [0.0, 0, 0], [math.log(2), 0, 0])
+    # The policy is (1/2, 1/4, 1/4), and the soft value of the next state is log(2 + 1 + 1).
+    assert update(agent)[1] == pytest.approx(1 + 0.9 * math.log(0.5) + 0.5 * math.log(4))
+
+
+def test_c51_learns_the_projected_distribution_of_the_greedy_action():
+    logits = [[9.0, 0, 0], [-99, -99, 0], [0, 9, 0]]  # action 1 is worth 2 for sure, so the target is 2 for sure
+    agent = agent_with(
+        "output.distribution=c51 output.atoms=3 output.v_min=0 output.v_max=2", [[0.0, 0, math.log(2)]] * 3, logits
+    )
+    assert update(agent) == pytest.approx((math.log(2), math.log(2)))
+
+
+def test_qr_regresses_on_the_quantiles_of_the_action_with_the_best_mean():
+    agent = agent_with("output.distribution=qr output.atoms=2", [[0.0, 0]] * 3, [[-9.0, 9], [2, 6], [0, 0]])
+    assert update(agent)[0] == (0.25 + 0.75) * (1.5 + 3.5) / 2  # targets 2 and 4
+
+
+@pytest.mark.parametrize("envs", [1, 8])
+def test_the_target_syncs_once_per_period_however_steps_are_counted(envs):
+    periods = "agent.target_every=501 agent.train_every=10 agent.learn_start=0"
+    trainer, syncs = trainer_for(f"{COUNT} network.layers=linear agent.batch_size=1 env.count={envs} {periods}"), []
+    trainer.agent.sync_target = syncs.append
+    while trainer.agent.steps < 5200:
+        trainer.step()
+    assert syncs == [1] * 10
+    assert trainer.agent.updates == 519  # the one for step 5,200 runs during the next step
+
+
+def test_a_soft_sync_mixes_and_a_hard_one_copies():
+    agent = agent_with("", online=[4.0, 4, 4], target=[0.0, 0, 0])
+    agent.sync_target(0.25)
+    assert agent.target.heads[0].bias.tolist() == [1, 1, 1]
+    agent.sync_target(1)
+    assert comparable(agent.target.state_dict()) == comparable(agent.network.state_dict())
+
+
+def test_an_updates_error_becomes_its_priority():
+    overrides = "replay.prioritized=true replay.alpha=1 agent.learn_start=1 agent.train_every=1 agent.gamma=0"
+    trainer = trainer_for(f"{COUNT} env.kwargs.rewards=[2] network.layers=linear agent.lr=0 {overrides}")
+    constant(trainer.agent.network, [0.0, 0])
+    trainer.step()
+    trainer.step()
+    assert trainer.agent.replay.priorities.state_dict()["leaves"][0, :3] == pytest.approx([2, 2, 0], abs=1e-5)
+
+
+def test_noise_is_fresh_and_separate_in_training_and_off_in_a_policy():
+    trainer, obs = trainer_for(f"{COUNT} output.noisy=true"), torch.ones(1, 1, 1)
+    networks, policy = (trainer.agent.network, trainer.agent.target), Policy(trainer.policy_file())
+    assert np.array_equal(policy.q_values([1]), policy.q_values([1]))
+    assert len({tuple(network.q_values(obs)[0].tolist()) for network in networks * 2}) == 4
+
+
+def test_noisy_layers_perturb_the_weights_as_the_paper_writes_it():
+    layer, x = trainer_for(f"{COUNT} output.noisy=true network.layers=3N").agent.network.heads[0], torch.randn(5, 3)
+    torch.manual_seed(0)
+    normal = torch.randn(5)
+    noise_in, noise_out = (normal.sign() * normal.abs().sqrt()).split([3, 2])
+    weight = layer.weight + layer.weight_sigma * torch.outer(noise_out, noise_in)
+    torch.manual_seed(0)
+    torch.testing.assert_close(layer(x), x @ weight.T + layer.bias + layer.bias_sigma * noise_out)
+
+
+def test_pqn_bootstraps_from_the_state_where_it_was_cut_off():
+    settings = "agent=pqn env.count=1 agent.rollout=4 agent.batch_size=4 agent.epochs=1 network.layers=linear"
+    trainer, targets = trainer_for(f"{COUNT} {settings} agent.gamma=0.5 agent.trace_lambda=0.5"), []
+    constant(trainer.agent.network, [0.0, 0])
+    trainer.agent.network.heads[0].weight.data[0] = 4  # so state s is worth 4s
+    trainer.agent._update = lambda obs, action, target: targets.append(sorted(target)) or torch.zeros(3)
+    for _ in range(5):
+        trainer.step()
+    # Backwards: the next episode's 1 + 4/2; the cut-off's 1 + 12/2; then 1 + (8 + 7)/4 and 1 + (4 + 4.75)/4.
+    assert targets == [[3, 3.1875, 4.75, 7]]
+
+
+def test_exploration_is_uniform_over_legal_actions():
+    mask, q = np.tile([True, False, True, True], (6000, 1)), np.tile([0.0, 9, 1, 0], (6000, 1))
+    shares = np.bincount(epsilon_greedy(lambda: q, mask, 0.3, np.random.default_rng(0))) / 6000
+    assert shares == pytest.approx([0.1, 0, 0.8, 0.1], abs=0.015)
+
+
+@pytest.mark.parametrize("preset", ["dqn", "dqn_2015", "rainbow", "qrdqn", "iqn", "munchausen"])
+def test_an_update_never_reads_a_value_back(preset, monkeypatch):
+    """On the meta device, anything that would wait for a GPU or depend on the data for its shape raises."""
+    trainer = trainer_for(f"env=tests.toy_envs:Doors-v0 agent={preset} agent.max_grad_norm=1")
+    trainer.step()
+    monkeypatch.setattr("dqn_cli.agents.optimizer.adam", lambda *_, **__: None)  # its fused kernel has no meta form
+    compute = dataclasses.replace(trainer.compute, device=torch.device("meta"))
+    agent = make_agent(trainer.settings, trainer.envs.spec, compute)
+    batch = [torch.from_numpy(array).to("meta") for array in trainer.agent.replay.sample(5)[0]]
+    assert agent.update(*batch).shape == (3 + 5,)

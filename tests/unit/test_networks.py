@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dqn_cli.core.compute import Compute
+from dqn_cli.core.errors import UserError
+from dqn_cli.core.records import EnvSpec
+from dqn_cli.core.settings import NetworkSettings, OutputSettings
+from dqn_cli.envs.encoding import describe_atari
+from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
+from dqn_cli.networks.q_network import QNetwork, duel
+from dqn_cli.networks.sparse import convolve_changes
+from tests.helpers import settings_for
+
+NATURE = "32C8s4-relu-64C4s2-relu-64C3-relu-512N-relu"
+
+
+def network(settings, side=84, compute=Compute(), **output):  # noqa: B008
+    torch.manual_seed(0)
+    spec = EnvSpec.of(describe_atari(side), 4, list("abcd"), 0, None)
+    return QNetwork(spec, settings, OutputSettings(**output), compute).placed()
+
+
+def screens(seed, side, sprites=1):
+    rng = np.random.default_rng(seed)
+    batch = np.tile(rng.integers(256, size=(side, side), dtype=np.uint8), (16, 4, 1, 1, 1))
+    for _ in range(sprites):
+        batch[np.arange(16), rng.integers(4, size=16), 0, *rng.integers(side, size=(2, 16))] ^= 255
+    return torch.from_numpy(batch)
+
+
+def test_dueling_centres_each_state_on_its_own():
+    assert duel(torch.tensor([[1.0], [1.0]]), torch.tensor([[1.0, 3], [10, 30]])).tolist() == [[0, 2], [-9, 11]]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "parameters"),
+    [("network=nature", 1_686_180), ("network=nips", 677_172), ("network=nature output=dueling", 3_292_837)],
+)
+def test_the_papers_networks_have_their_sizes(overrides, parameters):
+    settings = settings_for(f"env=Breakout-v5 {overrides}")
+    assert sum(map(torch.numel, network(settings.network, dueling=settings.output.dueling).parameters())) == parameters
+
+
+def test_width_multiplies_the_channels():
+    wide = network(settings_for("env=Breakout-v5 network=impala network.width=2").network)
+    assert {layer.out_channels for layer in wide.modules() if isinstance(layer, torch.nn.Conv2d)} == {32, 64}
+
+
+def test_the_nature_network_names_its_smallest_image():
+    with pytest.raises(UserError, match="at least 36x36"):
+        network(NetworkSettings(layers=NATURE), side=35)
+    assert network(NetworkSettings(layers=NATURE), side=36)(screens(0, 36)).shape == (16, 4, 1)
+
+
+@given(
+    layers=st.sampled_from([NATURE, "8C5s5-tanh-8C2-elu-16N", "4C3s2-relu-MP2-4C3-relu", "4C4s3-4C3z-relu-8N"]),
+    layer_norm=st.booleans(),
+    side=st.integers(50, 84),
+    sprites=st.sampled_from([0, 1, 3, 12, 300]),
+    seed=st.integers(0, 1000),
+)
+def test_sparse_convolution_gives_the_dense_values_and_gradients(layers, layer_norm, side, sprites, seed):
+    settings, obs, results = NetworkSettings(layers=layers, layer_norm=layer_norm), screens(seed, side, sprites), []
+    for compute in (Compute(), Compute(layout="nhwc", sparse=True)):
+        each = network(settings, side, compute)
+        for layer in each.modules():  # a kink in the activation would turn rounding into a visible difference
+            if isinstance(layer, torch.nn.ReLU):
+                layer.forward = torch.nn.functional.softplus
+        q = each(obs)
+        results.append([q, *torch.autograd.grad((q * torch.arange(16)[:, None, None]).mean(), each.parameters())])
+    for dense, sparse in zip(*results, strict=True):
+        assert (dense - sparse).norm() <= 2e-3 * dense.norm() + 1e-5
+
+
+def test_sparse_convolution_is_used_on_quiet_screens_only():
+    torso = list(network(NetworkSettings(layers=NATURE)).torso)
+    applied = [convolve_changes(torso, screens(0, 84, sprites).flatten(1, 2), 1 / 255)[1] for sprites in (1, 300)]
+    assert applied == [6, 0]
+
+
+def test_bf16_stays_close_to_fp32_and_gives_fp32():
+    settings, obs = NetworkSettings(layers="4C8s4-relu-16N-relu"), screens(0, 36)
+    exact, rough = (network(settings, 36, Compute(precision=precision))(obs) for precision in ("fp32", "bf16"))
+    assert rough.dtype == torch.float32
+    assert 0 < (exact - rough).abs().max() < 0.02
+
+
+def test_a_pixel_of_255_is_scaled_once():
+    each = network(NetworkSettings(layers="linear"), side=2)
+    seen = []
+    each.heads[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    each(torch.full((1, 4, 1, 2, 2), 255, dtype=torch.uint8))
+    assert seen[0].unique().tolist() == [1.0]
+
+
+@given(size=st.integers(1, 999), kernel=st.integers(1, 9), stride=st.integers(1, 5), padded=st.booleans())
+def test_a_convolution_is_read_as_written(size, kernel, stride, padded):
+    text = f"{size}C{kernel}s{stride}{'z' * padded}"
+    pieces = parse_layers(f"{text} - ReLU-{text}")
+    assert pieces[0] == Piece(text, "conv", size, kernel, stride, kernel // 2 * padded)
+    side = smallest_side(pieces)
+    assert pieces[2].output_side(pieces[0].output_side(side)) == 1
+
+
+@given(text=st.text("0123456789CcNsMPzrelu-( ", max_size=12))
+def test_any_text_is_parsed_or_refused_by_piece(text):
+    try:
+        assert len(parse_layers(text)) == text.count("-") + 1
+    except UserError as error:
+        assert any(
+            f"piece {number}, '{piece.strip()}'" in str(error) for number, piece in enumerate(text.split("-"), 1)
+        )
