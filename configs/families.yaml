@@ -14,7 +14,6 @@ families:
     eval: {every: 50_000}
     checkpoint: {every: 100_000}
   atari:
-    steps: 10_000_000
     env: {count: 8}
     agent: {clip_reward: true}
     # Some randomness, or a policy that never presses FIRE would sit out the frame cap.

@@ -33,6 +33,9 @@ TRAIN_HELP = """common settings:
 Hydra's other flags, such as --info, work too.
 
 """
+# Read by libraries as they load. By default torch's idle threads spin for milliseconds, on cores that the
+# emulators, or a second run, need.
+LIBRARY_SETTINGS = {"GOMP_SPINCOUNT": "10000", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
 RUN_HELP = "a run's name or folder, a step folder or a .pt file; the newest run if left out"
 
 
@@ -43,7 +46,8 @@ def main(argv: list[str] | None = None) -> int:
     if rest and args.command != "train":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.rest, args.launched = rest, launched
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    for name, value in LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
     from dqn_cli.core.errors import DqnError, EnvCrash, Stopped
 
     try:

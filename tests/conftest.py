@@ -1,17 +1,17 @@
+import os
 import shlex
 from typing import NamedTuple
 
 import pytest
-import torch
 from hypothesis import HealthCheck, settings
 
-from dqn_cli.cli import main
+from dqn_cli.cli import LIBRARY_SETTINGS, main
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-torch.set_num_threads(1)
+os.environ.update(LIBRARY_SETTINGS, OMP_NUM_THREADS="1")  # before torch loads; the tests run side by side
 
 
 class Result(NamedTuple):
@@ -23,7 +23,6 @@ class Result(NamedTuple):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # the tests run side by side
 
 
 @pytest.fixture
@@ -43,5 +42,7 @@ def dqn(capsys):
 
 
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")

@@ -3,15 +3,9 @@
 preset:
   image:
     agent: {batch_size: 32, lr: 1e-4, learn_start: 5_000, target_every: 1_000, epsilon: {steps: 100_000}}
-  atari: # Dopamine's DQN with Adam (Castro et al., 2018)
+  atari: # CleanRL's settings (Huang et al., 2022), with Dopamine's shorter warm-up; docs/atari.md says why
     replay: {capacity: 1_000_000}
-    agent:
-      lr: 6.25e-5
-      optimizer_eps: 1.5e-4
-      loss: mse
-      learn_start: 20_000
-      target_every: 8_000
-      epsilon: {end: 0.01, steps: 250_000}
+    agent: {loss: mse, learn_start: 20_000, epsilon: {end: 0.01, steps: null}}
   planes:
     agent: {batch_size: 32, lr: 5e-4, target_every: 1_000, epsilon: {steps: 50_000}}
   CartPole-v1:

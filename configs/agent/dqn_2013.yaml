@@ -11,6 +11,7 @@ preset:
     network: {layers: 16C8s4-relu-32C4s2-relu-256N-relu}
     agent: {lr: 2.5e-4, epsilon: {end: 0.1, steps: 100_000}}
   atari:
+    steps: 10_000_000
     env: {count: 1}
     replay: {capacity: 1_000_000}
     eval: {epsilon: 0.05}

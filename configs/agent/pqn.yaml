@@ -37,4 +37,4 @@ preset:
     log: {every: 20_000}
     eval: {every: 1_000_000}
     checkpoint: {every: 1_000_000}
-    agent: {rollout: 32, batch_size: 128, epsilon: {end: 0.001, steps: 5_000_000}}
+    agent: {rollout: 32, batch_size: 128, epsilon: {end: 0.001, steps: null}}

@@ -41,7 +41,7 @@ class Agent(ABC):
     @property
     def epsilon(self) -> float:
         schedule = self.settings.epsilon
-        return linear(schedule.start, schedule.end, schedule.steps, self.steps)
+        return linear(schedule.start, schedule.end, schedule.steps or 0, self.steps)
 
     @property
     def lr(self) -> float:

@@ -73,7 +73,7 @@ def run_hydra(
 
 def parse_values(overrides: list[str]) -> Flat:
     """Overrides as plain values, for a saved run, which composes nothing."""
-    values = {}
+    values: Flat = {}
     for text in overrides:
         key = key_of(text)
         value = _parse(text, multirun=False).value()

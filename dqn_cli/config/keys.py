@@ -28,7 +28,7 @@ FIELDS = dict(_leaves(Settings))
 
 def flatten(tree: dict[Any, Any], prefix: str = "") -> Flat:
     """Leaves that Hydra marks as missing are left out. Each of the env's own arguments stays whole."""
-    flat = {}
+    flat: Flat = {}
     for key, value in tree.items():
         if isinstance(value, dict) and prefix != KWARGS:
             flat |= flatten(value, f"{prefix}{key}.")

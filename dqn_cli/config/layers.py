@@ -41,10 +41,13 @@ def resolve(composed: dict[str, Any], from_file: Flat) -> Settings:
         settings.network.layers = tuned["network.layers"]
     untouched = to_settings(tuned)
     horizon = settings.steps or untouched.steps
+    assert horizon is not None
     if settings.minutes and "steps" not in given:
         settings.steps = None
     check_combination(settings, family, untouched, given)
     # Fixed now, so that extending the run later does not stretch them.
+    if settings.agent.epsilon.steps is None:
+        settings.agent.epsilon.steps = horizon // 10
     if settings.agent.lr_end_scale != 1:
         settings.agent.lr_steps = settings.agent.lr_steps or horizon
     if settings.replay.prioritized:

@@ -25,7 +25,7 @@ def read_settings_file(path: Path) -> tuple[dict[str, str], Flat]:
         raise UserError(f"{path} is not a readable YAML file: {' '.join(str(error).split())}") from None
     if not isinstance(tree, dict):
         raise UserError(f"{path} must hold settings as `key: value` lines, not a list.")
-    choices = {}
+    choices: Flat = {}
     for entry in tree.pop("defaults", None) or []:  # Hydra's way to choose groups
         if isinstance(entry, dict):
             choices |= {key.split()[-1].lstrip("/"): choice for key, choice in entry.items()}

@@ -74,7 +74,7 @@ def _choose_device(name: str) -> torch.device:
 
 
 def cpu_has_bf16() -> bool:
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch releases lack it
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()  # older torch releases lack it
     return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
 
 

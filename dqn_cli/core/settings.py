@@ -31,7 +31,7 @@ class EnvSettings:
     frame_skip: int = setting(4, "Atari: frames per step", 1, 64)
     noop_max: int = setting(30, "Atari: a game starts after fewer than this many random idle frames", 0, 1000)
     fire: bool = setting(True, "Atari: press FIRE as a game starts")
-    action_names: list[str] | None = setting(None, "What to call the actions")
+    action_names: list[str] | None = field(default=None, metadata={"help": "What to call the actions"})
     kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "Arguments for the env's constructor"})
 
 
@@ -58,7 +58,7 @@ class OutputSettings:
 class EpsilonSettings:
     start: float = setting(1.0, "Chance of a random action at step 0", 0, 1)
     end: float = setting(0.05, "Its final value", 0, 1)
-    steps: int = setting(20_000, "Step at which it gets there", 0, MOST_STEPS)
+    steps: int | None = setting(20_000, "Step at which it gets there; null is a tenth of `steps`", 0, MOST_STEPS)
 
 
 @dataclass

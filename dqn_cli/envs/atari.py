@@ -4,7 +4,6 @@ import zlib
 from typing import Any
 
 import numpy as np
-from ale_py import Action
 from ale_py.vector_env import AtariVectorEnv
 
 from dqn_cli.core.errors import UserError
@@ -20,6 +19,9 @@ RESEED_AFTER = 2000
 
 
 class AtariEnvs:
+    latest: Step
+    info: dict[str, Any]  # the emulators' lives and frame counters
+
     def __init__(self, settings: EnvSettings, seed: int, threads: int, render: bool) -> None:
         options = _emulator_options(settings)
         side = settings.size or DEFAULT_SIDE
@@ -37,7 +39,7 @@ class AtariEnvs:
             if render
             else None
         )
-        names = settings.action_names or [Action(action).name for action in self._emulators.ale.get_action_set()]
+        names = [action.name for action in self._emulators.ale.get_action_set()]
         encoding = describe_atari(side)
         self.spec = EnvSpec.of(encoding, settings.history, names, action_start=0, mask_source=None)
         self.max_steps: int | None = options["max_num_frames_per_episode"] // settings.frame_skip
@@ -92,7 +94,7 @@ class AtariEnvs:
         obs, reward, terminated, truncated, info = self._emulators.recv()
         # Where a game ended, `lives` already belongs to the next one.
         life_lost = (info["lives"] < self.info["lives"]) & ~(terminated | truncated)
-        self.info: dict[str, Any] = info
+        self.info = info
         final_obs = info.get("final_obs", obs)
         self.latest = Step(
             obs[:, :, None], self._mask, reward.astype(float), terminated, truncated, life_lost,

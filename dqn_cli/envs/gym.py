@@ -35,6 +35,9 @@ class _Position(NamedTuple):
 class GymEnvs:
     """Every episode is seeded, so a journal never reaches back past its own episode."""
 
+    latest: Step
+    _positions: list[_Position]
+
     def __init__(self, settings: EnvSettings, seed: int, render: bool) -> None:
         self._id = settings.id
         self._envs = [_make(settings, render and index == 0) for index in range(settings.count)]

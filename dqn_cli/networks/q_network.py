@@ -98,7 +98,7 @@ class QNetwork(nn.Module):
 
 
 def _glorot(module: nn.Module) -> None:
-    """The published Atari settings, Adam's large epsilon above all, were tuned at this scale, not torch's smaller one."""
+    """torch's own scale is smaller, and gives gradients that the large Adam epsilon of most presets would swamp."""
     if type(module) in (nn.Conv2d, nn.Linear):
         assert isinstance(module, nn.Conv2d | nn.Linear) and module.bias is not None
         nn.init.xavier_uniform_(module.weight)

@@ -66,7 +66,8 @@ def _agent(settings: Settings) -> str:
     if agent.kind == "pqn":
         work = f"lambda {agent.trace_lambda:g}, {agent.epochs} epochs per rollout of {agent.rollout}"
     else:
-        work = f"{agent.n_step}-step, {agent.updates} update(s) per {agent.train_every} steps from step {agent.learn_start:,}"
+        work = f"{agent.n_step}-step, {agent.updates} update(s) per {agent.train_every} steps"
+        work += f" from step {agent.learn_start:,}"
     return _listed(
         f"{agent.name}: {work}",
         f"batch {agent.batch_size}",
@@ -119,16 +120,15 @@ def _warn_if_too_short(settings: Settings) -> None:
     if steps is None:
         return
     if agent.kind == "pqn":
-        first_update, keys = agent.rollout * settings.env.count, "agent.rollout"
+        first_update, key = agent.rollout * settings.env.count, "agent.rollout"
     else:
-        first_update, keys = max(agent.learn_start, agent.train_every), "agent.learn_start"
+        first_update, key = max(agent.learn_start, agent.train_every), "agent.learn_start"
     if steps <= first_update:
-        warn(
-            f"steps={steps} is too short to learn: the first update follows step {first_update:,}. Raise steps or lower {keys}."
-        )
+        reason = f"the first update follows step {first_update:,}"
     elif agent.kind == "q" and steps <= agent.target_every:
-        warn(f"steps={steps} is too short to learn: the target never syncs. Raise steps or lower agent.target_every.")
-    elif agent.epsilon.start > agent.epsilon.end and steps < agent.epsilon.steps / 2:
-        warn(
-            f"steps={steps} is too short to learn much: play is mostly random throughout. Raise steps or lower agent.epsilon.steps."
-        )
+        reason, key = "the target network never syncs", "agent.target_every"
+    elif agent.epsilon.start > agent.epsilon.end and steps < (agent.epsilon.steps or 0) / 2:
+        reason, key = "play is mostly random throughout", "agent.epsilon.steps"
+    else:
+        return
+    warn(f"steps={steps} is too short to learn: {reason}. Raise steps or lower {key}.")

@@ -36,7 +36,7 @@ class Tally:
 
     def drain(self) -> dict[str, float]:
         """The window's means, by tag. With no update in it there is no loss, rather than a NaN."""
-        values = {}
+        values: dict[str, float] = {}
         if self._updates:
             values |= {
                 f"train/{name}": total / self._updates for name, total in zip(STATISTICS, self._sums, strict=True)

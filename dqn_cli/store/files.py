@@ -77,7 +77,7 @@ def read(path: Path, kind: str, checksum: str | None = None) -> State:
     ours = str(contents.get("format")).startswith("dqn-")
     if ours and isinstance(version := contents.get("format_version"), int) and version > FORMAT_VERSION:
         raise UserError(
-            f"{path} has format version {version}, from a newer dqn; this one reads up to {FORMAT_VERSION}. Upgrade dqn."
+            f"{path} has format version {version}, newer than this dqn reads ({FORMAT_VERSION}). Upgrade dqn."
         )
     if not (ours and sealed):
         raise Damaged(f"{path} is damaged, cut short, or not a dqn checkpoint.")

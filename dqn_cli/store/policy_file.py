@@ -37,10 +37,7 @@ class PolicyFile:
 def find_policy(text: str | None) -> tuple[PolicyFile, Path]:
     """The policy that a name or path means. A run means its newest undamaged one."""
     run, named = find_run(text)
-    if named:
-        paths = [named if named.is_file() else named / NAME]
-    else:
-        paths = [folder / NAME for folder in run.step_folders()]
+    paths = [path if path.is_file() else path / NAME for path in ([named] if named else run.step_folders())]
     for path in paths:
         try:
             return PolicyFile.read(path), path

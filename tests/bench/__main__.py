@@ -15,7 +15,7 @@ WARM_UP = 1000
 SAME = "agent.epsilon.start=0.01 agent.epsilon.end=0.01 agent.max_grad_norm=10"
 ATARI = f"network=nature agent.learn_start={WARM_UP} {SAME}"
 BREAKOUT = f"env=Breakout-v5 {ATARI} agent.loss=huber"
-SB3_ATARI = {"learning_starts": WARM_UP, "batch_size": 32, "learning_rate": 6.25e-5, "target_update_interval": 8000}
+SB3_ATARI = {"learning_starts": WARM_UP, "batch_size": 32, "learning_rate": 1e-4, "target_update_interval": 1000}
 
 
 def compare(title, remotes, steps=160, rounds=ROUNDS):
@@ -91,7 +91,10 @@ def replay():
 
 def qrdqn():
     theirs = Remote(Theirs, "ALE/Breakout-v5", quantiles=True, **SB3_ATARI)
-    compare("QR-DQN on Breakout", {"sb3-contrib": theirs, "dqn": Remote(Ours, f"env=Breakout-v5 agent=qrdqn {ATARI}")})
+    compare(
+        "QR-DQN on Breakout",
+        {"sb3-contrib": theirs, "dqn": Remote(Ours, f"env=Breakout-v5 agent=qrdqn {ATARI} agent.target_every=1000")},
+    )
 
 
 def agents():

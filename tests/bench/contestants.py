@@ -9,11 +9,14 @@ import time
 from collections import Counter
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
+
+from dqn_cli.cli import LIBRARY_SETTINGS
 
 RECORDED_STEPS = 10_000
 
@@ -154,7 +157,8 @@ class Remote:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, kind, args, kwargs), daemon=True)
-        self._process.start()
+        with mock.patch.dict(os.environ, (LIBRARY_SETTINGS if kind is Ours else {}) | os.environ):
+            self._process.start()
         theirs.close()
 
     def ask(self, method, *arguments):

@@ -51,14 +51,15 @@ def last_hundred_games(name):
 
 
 def frozen_lake_error(name, gamma=0.99):
-    """The largest gap between the best learned Q value and value iteration's, over the states that the policy reaches."""
+    """Minus the largest gap between the best Q value and value iteration's, over the states the policy reaches."""
     table = gymnasium.make("FrozenLake-v1").unwrapped.P
     values = np.zeros(len(table))
-    for _ in range(5000):
-        values = np.array([
-            max(sum(p * (reward + gamma * values[to] * (not done)) for p, to, reward, done in outcomes) for outcomes in table[state].values())
-            for state in table
-        ])  # fmt: skip
+    for _ in range(2000):
+        for state, actions in table.items():
+            values[state] = max(
+                sum(p * (reward + gamma * values[to] * (not done)) for p, to, reward, done in outcomes)
+                for outcomes in actions.values()
+            )
     policy, visited = dqn_cli.load_policy(name), [0]
     for state in visited:
         visited += {to for _, to, _, done in table[state][policy.act(state)] if not done} - set(visited)

@@ -109,7 +109,8 @@ def test_tuning_is_layered_and_does_not_leak():
 
 def test_atari_presets_have_their_published_settings():
     default, nature = (settings_for(f"env=ALE/Pong-v5 agent={agent}").agent for agent in ("dqn", "dqn_2015"))
-    assert (default.n_step, default.batch_size, default.train_every, default.lr) == (1, 32, 4, 6.25e-5)
+    assert (default.n_step, default.batch_size, default.train_every, default.lr) == (1, 32, 4, 1e-4)
+    assert default.epsilon.steps == 100_000
     assert (nature.optimizer, nature.lr, nature.target_every) == ("rmsprop_centered", 2.5e-4, 10_000)
 
 

@@ -120,9 +120,7 @@ def test_with_no_display_a_video_is_recorded_and_a_window_refused(dqn, monkeypat
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", "")
-    trained = dqn(
-        "train env=Breakout-v5 env.count=1 network=nips steps=5 eval.every=0 display=true replay.compress=false replay.capacity=99"
-    )
+    trained = dqn("train env=Breakout-v5 env.count=1 network=nips steps=5 eval.every=0 display=true")
     assert "no display" in trained.err
     assert "in 20 steps, cut off" in dqn(f"play --checkpoint --max-steps 20 --video=-a:b.{suffix}").out
     about, *frames = imageio_ffmpeg.read_frames(f"./-a:b.{suffix}", output_params=["-fps_mode", "passthrough"])
