@@ -14,7 +14,8 @@ preset:
     agent:
       n_step: 5
       lr: 1e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 50_000
       loss: mse
       max_grad_norm: 10
       train_every: 8
@@ -26,7 +27,8 @@ preset:
     agent:
       n_step: 5
       lr: 1e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 100_000
       loss: mse
       max_grad_norm: 10
       train_every: 10
@@ -39,7 +41,8 @@ preset:
     agent:
       n_step: 5
       lr: 3e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 150_000
       loss: mse
       max_grad_norm: 10
       train_every: 10
@@ -55,7 +58,8 @@ preset:
       batch_size: 256
       train_every: 50
       lr: 2e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 300_000
       loss: mse # Huber's fixed point is not the mean of a stochastic return
       target_every: 400
       epsilon: {end: 0.2, steps: 50_000}
@@ -69,6 +73,7 @@ preset:
       gamma: 0.95
       train_every: 10
       lr: 3e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 200_000
       target_every: 500
       epsilon: {end: 0.1, steps: 60_000}

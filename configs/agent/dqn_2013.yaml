@@ -6,7 +6,7 @@ preset:
     agent: {optimizer: rmsprop, optimizer_eps: 9.765625e-6, loss: mse, target_every: 0, batch_size: 32}
   vector:
     network: {layers: 128N-ln-relu-128N-ln-relu}
-    agent: {lr: 5e-4, lr_end_scale: 0, batch_size: 64}
+    agent: {lr: 5e-4, lr_end_scale: 0.02, lr_steps: 100_000, batch_size: 64}
   image:
     network: {layers: 16C8s4-relu-32C4s2-relu-256N-relu}
     agent: {lr: 2.5e-4, epsilon: {end: 0.1, steps: 100_000}}

@@ -5,7 +5,7 @@ preset:
     agent: {optimizer: rmsprop_centered, optimizer_eps: 9.765625e-6, batch_size: 32}
   vector:
     network: {layers: 128N-ln-relu-128N-ln-relu}
-    agent: {lr: 5e-4, lr_end_scale: 0, batch_size: 64, target_every: 200}
+    agent: {lr: 5e-4, lr_end_scale: 0.02, lr_steps: 100_000, batch_size: 64, target_every: 200}
   image:
     agent: {lr: 2.5e-4, learn_start: 5_000, target_every: 1_000, epsilon: {end: 0.1, steps: 100_000}}
   atari:

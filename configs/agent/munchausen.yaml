@@ -10,7 +10,8 @@ preset:
       n_step: 5
       train_every: 10
       lr: 2e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 100_000
       max_grad_norm: 10
       target_every: 400
       epsilon: {end: 0.02, steps: 15_000}
@@ -27,4 +28,6 @@ preset:
       learn_start: 20_000
       target_every: 8_000
       epsilon: {end: 0.01, steps: 250_000}
-  CartPole-v1: {steps: 50_000}
+  CartPole-v1:
+    steps: 50_000
+    agent: {lr_steps: 50_000, n_step: 10, epsilon: {steps: 10_000}}

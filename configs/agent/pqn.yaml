@@ -18,7 +18,8 @@ preset:
       epochs: 4
       trace_lambda: 0.95
       lr: 1e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 500_000
       epsilon: {end: 0.05, steps: 100_000}
   planes:
     steps: 2_000_000
@@ -26,7 +27,7 @@ preset:
     log: {every: 5_000}
     eval: {every: 100_000}
     checkpoint: {every: 250_000}
-    agent: {rollout: 16, batch_size: 64, lr: 5e-4, lr_end_scale: 0, epsilon: {steps: 200_000}}
+    agent: {rollout: 16, batch_size: 64, lr: 5e-4, lr_end_scale: 0.02, lr_steps: 2_000_000, epsilon: {steps: 200_000}}
   image:
     env: {count: 16}
     log: {every: 5_000}

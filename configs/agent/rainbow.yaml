@@ -13,7 +13,8 @@ preset:
       n_step: 5
       train_every: 10
       lr: 2e-3
-      lr_end_scale: 0
+      lr_end_scale: 0.02
+      lr_steps: 100_000
       target_every: 400
   planes:
     agent: {batch_size: 32, lr: 5e-4, target_every: 1_000}
@@ -23,4 +24,7 @@ preset:
     steps: 50_000_000
     replay: {capacity: 1_000_000}
     agent: {lr: 6.25e-5, learn_start: 20_000, target_every: 8_000}
-  CartPole-v1: {steps: 50_000}
+  CartPole-v1:
+    steps: 50_000
+    output: {v_min: 0, atoms: 51}
+    agent: {lr_steps: 50_000, n_step: 10}

@@ -4,7 +4,7 @@ defaults: [rainbow]
 preset:
   vector:
     steps: 50_000
-    agent: {n_step: 10, train_every: 5, target_every: 200}
+    agent: {n_step: 10, lr_steps: 50_000, train_every: 5, target_every: 200}
   planes:
     steps: 100_000
     agent: {n_step: 10, train_every: 2, target_every: 500}
@@ -17,4 +17,6 @@ preset:
     steps: 100_000
     replay: {capacity: 100_000}
     agent: {lr: 1e-4, learn_start: 1_600, target_every: 2_000}
-  CartPole-v1: {steps: 25_000}
+  CartPole-v1:
+    steps: 25_000
+    agent: {lr_steps: 25_000}

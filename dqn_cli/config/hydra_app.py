@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,7 @@ def parse_values(overrides: list[str]) -> Flat:
     return values
 
 
+@cache
 def _register_schema() -> None:
     """Every key exists, so that it can be overridden, but has no value, so that a preset's can show through."""
     schema = OmegaConf.create(OmegaConf.to_container(OmegaConf.structured(Settings)))

@@ -11,7 +11,7 @@ from tests.helpers import trainer_for
 GAMBLE = (
     "env=tests.toy_envs:Gamble-v0 env.count=50 network.layers=32N-relu-32N-relu agent.gamma=0.5 agent.batch_size=200"
 )
-RANDOM_PLAY = "agent.epsilon.start=1 agent.epsilon.end=1 agent.lr=1e-2 agent.lr_end_scale=0"
+RANDOM_PLAY = "agent.epsilon.start=1 agent.epsilon.end=1 agent.lr=1e-2 agent.lr_end_scale=0 agent.lr_steps=null"
 REPLAY = "agent.n_step=1 agent.train_every=50 agent.target_every=500 steps=30000"
 SUPPORT = "output.v_min=0 output.v_max=4 output.atoms=17"
 Q_STAR = [[1, 1.25], [2, 1]]  # the coin is worth 2, which the first state sees at half

@@ -12,7 +12,7 @@ from tests.long.soak import soak
 
 COUNT = "env=tests.toy_envs:Count-v0"
 BRIEF = (
-    "agent.batch_size=16 agent.lr_end_scale=0.5 agent.lr_steps=150 "
+    "agent.batch_size=16 agent.epsilon.steps=100 agent.lr_end_scale=0.5 agent.lr_steps=150 "
     "log.every=20 eval.every=60 eval.episodes=1 eval.max_steps=5"
 )
 

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+TORCH := torch==2.13.0
+ARGS ?=
+
+.PHONY: train test lint bench learn soak full-replay
+
+train: $(VENV)/.product  # make train ARGS="env=Breakout-v5 network=nature"
+	$(BIN)/dqn train $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m tests.bench $(ARGS)
+
+learn: $(VENV)/.product
+	$(BIN)/python -m tests.long.learning $(ARGS)
+
+soak: $(VENV)/.product
+	$(BIN)/python -m tests.long.soak $(ARGS)
+
+full-replay: $(VENV)/.product
+	$(BIN)/python -m tests.long.full_replay
+
+# On Linux PyPI's torch brings several GB of CUDA. Without an NVIDIA GPU, take a CPU build that pip
+# already knows of, or else PyTorch's own, and fall back on PyPI's only if neither can be had.
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+	    $(BIN)/pip install -q "$(TORCH)+cpu" 2>/dev/null || \
+	    $(BIN)/pip install -q --retries 1 --index-url https://download.pytorch.org/whl/cpu "$(TORCH)" || true; \
+	fi
+	$(BIN)/pip install -q "$(TORCH)"
+	touch $@
+
+$(VENV)/.product: setup.cfg $(VENV)/.torch
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg $(VENV)/.torch
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,60 @@
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from dqn_cli.config.hydra_app import choices
+from tests.helpers import DQN, ROOT
+from tests.reference import settings_table
+
+# A package may import only from those before it.
+ORDER = ["core", "media", "envs", "networks", "replay", "agents", "store", "policy", "run", "config", "commands", "cli"]
+
+
+def test_the_wheel_holds_every_config_and_trains_from_an_empty_folder():
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "logs", "checkpoints", "build", "*.egg-info"))
+    pip = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "./source"]
+    subprocess.run(pip, check=True)
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        wheel.extractall("installed")
+    for suffix, sources in (("yaml", ["configs"]), ("py", ["configs", "dqn_cli"])):
+        expected = sum(len(list((ROOT / source).rglob(f"*.{suffix}"))) for source in sources)
+        assert len(list(Path("installed").rglob(f"*.{suffix}"))) == expected
+    Path("empty").mkdir()
+    script = "import sys, dqn_cli.cli, dqn_cli.configs as c; print(c.__file__); sys.exit(dqn_cli.cli.main())"
+    sweep = ["train", "steps=20", "-m", f"agent={','.join(choices('agent'))}", "eval.every=0"]
+    environment = {**os.environ, "PYTHONPATH": str(Path("installed").resolve())}
+    output = subprocess.check_output([sys.executable, "-c", script, *sweep], cwd="empty", env=environment, text=True)
+    assert "installed" in output.splitlines()[0]
+    assert output.count("Finished at step") == len(choices("agent"))
+
+
+def test_help_has_examples_and_loads_no_heavy_library():
+    result = subprocess.run([sys.executable, "-X", "importtime", *DQN[1:], "--help"], capture_output=True, text=True)
+    assert "dqn train env=Breakout-v5 network=nature" in result.stdout
+    assert not re.search("torch|numpy|hydra|gymnasium", result.stderr)
+
+
+def test_help_and_the_docs_name_every_agent(dqn):
+    listed = re.findall(r"\w+", dqn("train --help").out)
+    page = (ROOT / "docs/agents.md").read_text()
+    assert all(agent in listed and f"| `{agent}`" in page for agent in choices("agent"))
+
+
+def test_the_docs_list_every_setting_as_it_is():
+    assert settings_table() in (ROOT / "docs/configuration.md").read_text(), "paste in: python -m tests.reference"
+
+
+@pytest.mark.parametrize("package", ORDER)
+def test_imports_point_one_way(package):
+    allowed = {"__version__", *ORDER[: ORDER.index(package) + 1]}
+    for path in [*ROOT.glob(f"dqn_cli/{package}/*.py"), *ROOT.glob(f"dqn_cli/{package}.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("dqn_cli"):
+                assert {f"{node.module}.{alias.name}".split(".")[1] for alias in node.names} <= allowed, path
