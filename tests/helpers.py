@@ -91,5 +91,6 @@ def one_step(frame, reward=0.0, terminated=False, truncated=False, final=0.0):
 # A CartPole run of a second or so in which every schedule moves, the ring wraps and the target syncs.
 TINY = (
     "network.layers=16N-relu agent.learn_start=100 agent.batch_size=8 agent.target_every=70 agent.epsilon.steps=500 "
-    "agent.lr_end_scale=0 agent.lr_steps=1000 replay.capacity=300 log.every=100 eval.every=0 checkpoint.every=200"
+    "agent.lr_end_scale=0 agent.lr_steps=1000 replay.capacity=300 log.every=100 eval.every=0 checkpoint.every=200 "
+    "env.count=1 agent.train_every=4"
 )

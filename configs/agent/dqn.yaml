@@ -10,15 +10,16 @@ preset:
     agent: {batch_size: 32, lr: 5e-4, target_every: 1_000, epsilon: {steps: 50_000}}
   CartPole-v1:
     steps: 50_000
+    env: {count: 10}
     network: {layers: 128N-ln-relu-128N-ln-relu}
     agent:
-      n_step: 5
+      n_step: 10
       lr: 1e-3
       lr_end_scale: 0.02
       lr_steps: 50_000
       loss: mse
       max_grad_norm: 10
-      train_every: 8
+      train_every: 10
       target_every: 400
       epsilon: {end: 0.02, steps: 10_000}
   Acrobot-v1:

@@ -4,6 +4,7 @@ preset:
   base:
     agent: {optimizer: rmsprop_centered, optimizer_eps: 9.765625e-6, batch_size: 32}
   vector:
+    env: {count: 10}
     network: {layers: 128N-ln-relu-128N-ln-relu}
     agent: {lr: 5e-4, lr_end_scale: 0.02, lr_steps: 100_000, batch_size: 64, target_every: 200}
   image:

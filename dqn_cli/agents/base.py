@@ -103,7 +103,7 @@ class Agent(ABC):
 
     def _minimize(self, loss: Tensor, q: Tensor) -> Tensor:
         """One optimiser step; returns its STATISTICS."""
-        return torch.stack([loss.detach(), q.detach().mean(), self.optimizer.minimize(loss)])
+        return torch.stack([loss.detach(), q.mean(), self.optimizer.minimize(loss)])
 
     def _record(self, result: Tensor) -> None:
         self._unread.append(result)

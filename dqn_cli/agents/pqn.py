@@ -60,7 +60,7 @@ class PqnAgent(Agent):
 
     def update(self, obs: Tensor, action: Tensor, target: Tensor) -> Tensor:
         taken = self.network(obs)[:, :, 0].gather(1, action[:, None])[:, 0]
-        return self._minimize(losses.td_loss(taken, target, self._huber_delta).mean(), taken)
+        return self._minimize(losses.td_loss(taken, target, self._huber_delta).mean(), taken.detach())
 
     def state_dict(self) -> State:
         return {**super().state_dict(), "rollout": {key: rows[: self._filled] for key, rows in self._rollout.items()}}

@@ -1,6 +1,7 @@
 """Q-learning from a replay. DQN, Double, C51, QR-DQN, IQN, Munchausen and Rainbow are settings of this class."""
 
 import copy
+import math
 
 import numpy as np
 import torch
@@ -12,11 +13,15 @@ from dqn_cli.agents.base import STATISTICS, Agent
 from dqn_cli.agents.exploration import epsilon_greedy
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.graphs import on_device
-from dqn_cli.core.records import EnvSpec, State, Step
+from dqn_cli.core.records import Batch, EnvSpec, State, Step
 from dqn_cli.core.schedules import linear, periods_between
 from dqn_cli.core.settings import Settings
 from dqn_cli.networks.q_network import midpoints
 from dqn_cli.replay.buffer import Replay
+
+# Transitions, and their inputs, that are prepared at once. More would no longer stay in the processor's cache.
+MOST_TOGETHER = 1024
+MOST_INPUTS_TOGETHER = 1_000_000
 
 
 class QAgent(Agent):
@@ -31,6 +36,13 @@ class QAgent(Agent):
         self._learned_to = 0  # the step up to which updates and syncs have been made
         self._awaiting_priorities: list[np.ndarray] = []
         self._update = on_device(self.update, compute)
+        # Where an update changes neither what the next one draws nor its targets, a CPU does better to prepare
+        # several at once. A noisy target would then give them all the same noise.
+        independent = agent.target_every and not (agent.double or settings.replay.prioritized or settings.output.noisy)
+        fit = min(
+            MOST_TOGETHER // agent.batch_size, MOST_INPUTS_TOGETHER // agent.batch_size // math.prod(spec.input_shape)
+        )
+        self._together = max(1, fit) if independent and compute.device.type == "cpu" else 1
 
     def begin(self, first: Step) -> None:
         self.replay.begin(first)
@@ -47,8 +59,11 @@ class QAgent(Agent):
             return
         if due := settings.updates * periods_between(settings.train_every, before, self.steps):
             self.optimizer.lr.fill_(self.lr)
-            for _ in range(due):
-                self._update_from_replay()
+            for done in range(0, due, self._together):
+                if (count := min(self._together, due - done)) > 1:
+                    self._update_together(count)
+                else:
+                    self._update_once()
         if syncs := periods_between(settings.target_every, before, self.steps):
             self.sync_target(1 - (1 - settings.tau) ** syncs)
 
@@ -60,34 +75,32 @@ class QAgent(Agent):
             else:
                 target.lerp_(online, share)
 
-    def update(
-        self,
-        obs: Tensor,
-        mask: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        discount: Tensor,
-        next_obs: Tensor,
-        next_mask: Tensor,
-        weight: Tensor,
-    ) -> Tensor:
-        """One gradient step on a `Batch`. Returns the STATISTICS, then each transition's error."""
-        with torch.no_grad():
-            target = self._target(obs, mask, action, reward, discount, next_obs, next_mask)
-        fractions = self._draw_fractions(obs)
-        taken = _pick(self.network(obs, fractions), action)
-        if self.network.distribution == "scalar":
-            loss = losses.td_loss(taken[:, 0], target[:, 0], self._huber_delta)
-            error = (target - taken.detach())[:, 0]
-        elif self.network.distribution == "c51":
+    def update(self, *batch: Tensor) -> Tensor:
+        """One gradient step on the fields of a `Batch`."""
+        obs, _, action, *_, weight = batch
+        return self._fit(obs, action, weight, self._target(*batch[:-1]))
+
+    def _fit(self, obs: Tensor, action: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+        """Returns the STATISTICS and then, if the replay is prioritised, each transition's error."""
+        network, fractions = self.network, self._draw_fractions(obs)
+        taken = _pick(network(obs, fractions), action)
+        if network.distribution == "scalar":
+            loss = losses.td_loss(taken, target, self._huber_delta)
+        elif network.distribution == "c51":
             loss = -(target * taken.log_softmax(1)).sum(1)
-            error = loss.detach() + torch.xlogy(target, target).sum(1)  # the KL divergence, as in Rainbow
         else:
             fractions = midpoints(self._atoms, obs.device) if fractions is None else fractions
             loss = losses.quantile_loss(taken, fractions, target, self.settings.huber_delta)
+        q = network.expectation(taken.detach())
+        if not self.replay.priorities:
+            return self._minimize(loss.mean(), q)
+        if network.distribution == "scalar":
+            error = target[:, 0] - q
+        elif network.distribution == "c51":
+            error = loss.detach() + torch.xlogy(target, target).sum(1)  # the KL divergence, as in Rainbow
+        else:
             error = loss.detach()
-        statistics = self._minimize((loss * weight).mean(), self.network.expectation(taken.detach()))
-        return torch.cat([statistics, error])
+        return torch.cat([self._minimize((loss.view(-1) * weight).mean(), q), error])
 
     def state_dict(self) -> State:
         target = self.target.state_dict() if self.target is not self.network else None
@@ -99,6 +112,7 @@ class QAgent(Agent):
         if state["target"] is not None:
             self.target.load_state_dict(state["target"])
 
+    @torch.no_grad()
     def _target(
         self,
         obs: Tensor,
@@ -131,13 +145,27 @@ class QAgent(Agent):
     def _draw_fractions(self, obs: Tensor) -> Tensor | None:
         return torch.rand(len(obs), self._atoms, device=obs.device) if self.network.distribution == "iqn" else None
 
-    def _update_from_replay(self) -> None:
+    def _sample(self, size: int) -> tuple[Batch, np.ndarray]:
         beta = linear(self._replay_settings.beta, 1, self._replay_settings.beta_steps or 1, self.steps)
-        batch, slots = self.replay.sample(self.settings.batch_size, beta)
+        batch, slots = self.replay.sample(size, beta)
         if shift := self.settings.shift:
             batch = batch._replace(
                 obs=random_shift(batch.obs, shift, self._rng), next_obs=random_shift(batch.next_obs, shift, self._rng)
             )
+        return batch, slots
+
+    def _update_together(self, count: int) -> None:
+        """Updates whose batches are drawn, and whose targets are computed, in one go."""
+        size = self.settings.batch_size
+        batch = [torch.from_numpy(field) for field in self._sample(count * size)[0]]
+        obs, _, action, *_, weight = batch
+        for piece in zip(
+            *(field.split(size) for field in (obs, action, weight, self._target(*batch[:-1]))), strict=True
+        ):
+            self._record(self._fit(*piece))
+
+    def _update_once(self) -> None:
+        batch, slots = self._sample(self.settings.batch_size)
         result = self._update(*batch)
         self._record(result)
         if not self.replay.priorities:

@@ -129,6 +129,8 @@ def _vector_parts(space: spaces.Space, path: list[Any], rescale: bool) -> list[S
 def _encode_part(part: State, value: Any) -> np.ndarray:
     if "counts" not in part:
         entries = np.asarray(value, np.float32).reshape(part["size"])
+        if part["scale"] == 1:
+            return entries
         return (entries - np.float32(part.get("centre", 0))) * np.float32(part["scale"])
     one_hot, offset = np.zeros(part["size"], np.float32), 0
     for item, start, count in zip(np.ravel(value), part["starts"], part["counts"], strict=True):

@@ -46,6 +46,9 @@ class QNetwork(nn.Module):
         self.register_buffer("support", torch.linspace(output.v_min, output.v_max, output.atoms), persistent=False)
         if spec.family in ("atari", "image"):
             self.apply(_glorot)
+        # Plain lists, whose layers `_through` runs: for a small network, torch's containers cost more than its sums.
+        self._torso = list(self.torso)
+        self._streams = [(list(stream.children()), head) for stream, head in zip(self.hidden, self.heads, strict=True)]
 
     def placed(self) -> "QNetwork":
         """Move to the device and the memory format."""
@@ -59,9 +62,12 @@ class QNetwork(nn.Module):
                 if fractions is None:
                     fractions = midpoints(IQN_ACTING_QUANTILES, obs.device)[None]
                 features = (features[:, None] * self.embedding(fractions)).flatten(0, 1)
-            hidden = [stream(features) for stream in self.hidden]
+            hidden = [_through(layers, features) for layers, _ in self._streams]
         # The last layer stays in fp32: bf16 cannot tell nearby action values apart.
-        streams = [self._by_action(head(x.float()), len(obs)) for head, x in zip(self.heads, hidden, strict=True)]
+        batch = obs.shape[0]
+        streams = [
+            self._by_action(head.forward(x.float()), batch) for (_, head), x in zip(self._streams, hidden, strict=True)
+        ]
         return duel(streams[1], streams[0]) if len(streams) == 2 else streams[0]
 
     def expectation(self, outputs: Tensor) -> Tensor:
@@ -70,7 +76,7 @@ class QNetwork(nn.Module):
             return outputs.squeeze(-1)
         return outputs.softmax(-1) @ self.support if self.distribution == "c51" else outputs.mean(-1)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def q_values(self, obs: Tensor) -> Tensor:
         return self.expectation(self(obs))
 
@@ -80,21 +86,25 @@ class QNetwork(nn.Module):
         return torch.autocast(self._compute.device.type, torch.bfloat16, cache_enabled=False)
 
     def _features(self, x: Tensor) -> Tensor:
-        layers, applied = list(self.torso), 0
+        applied = 0
         if self._compute.sparse:
-            x, applied = convolve_changes(layers, x, self._spec.scale)
+            x, applied = convolve_changes(self._torso, x, self._spec.scale)
         if not applied:
             if x.ndim == 4 and self._compute.layout == "nhwc":
                 x = torch.stack(x.unbind(1), -1).permute(0, 3, 1, 2)  # quicker than a change of memory format
             x = x.float() if self._spec.scale == 1 else x.to(torch.float32, copy=True).mul_(self._spec.scale)
-        for layer in layers[applied:]:
-            x = layer(x)
-        return x
+        return _through(self._torso[applied:], x)
 
     def _by_action(self, flat: Tensor, batch: int) -> Tensor:
-        if self.embedding is None:
+        if self.distribution != "iqn":
             return flat.view(batch, -1, self._per_action)
         return flat.view(batch, -1, flat.shape[1]).transpose(1, 2)
+
+
+def _through(layers: list[nn.Module], x: Tensor) -> Tensor:
+    for layer in layers:
+        x = layer.forward(x)
+    return x
 
 
 def _glorot(module: nn.Module) -> None:

@@ -21,7 +21,7 @@ class Tally:
         """Returns the env, score and length of each game that ended."""
         self._score += step.reward
         self._length += 1
-        np.add.at(self._actions, action, 1)
+        self._actions += np.bincount(action, minlength=len(self._actions))
         if len(statistics):
             self._sums += statistics.sum(0)
             self._updates += len(statistics)

@@ -66,7 +66,13 @@ def cartpole():
     )
     theirs = {"batch_size": 64, "train_freq": 256, "gradient_steps": 128, "target_update_interval": 10}
     theirs |= {"learning_rate": 2.3e-3, "learning_starts": WARM_UP, "policy_kwargs": {"net_arch": [256, 256]}}
-    compare("CartPole", {"SB3": Remote(Theirs, "CartPole-v1", **theirs), "dqn": Remote(Ours, ours)}, steps=768)
+    remotes = {
+        "SB3": Remote(Theirs, "CartPole-v1", **theirs),
+        "dqn": Remote(Ours, ours),
+        "SB3, 10 envs": Remote(Theirs, "CartPole-v1", envs=10, **theirs | {"train_freq": 25, "gradient_steps": 125}),
+        "dqn, `env.count=1`": Remote(Ours, f"{ours} env.count=1"),
+    }
+    compare("CartPole", remotes, steps=1280)
 
 
 def replay():

@@ -73,7 +73,7 @@ def test_pqn_reaches_its_fixed_point():
 
 @pytest.mark.parametrize("agent", ["c51", "rainbow", "rainbow_efficient"])
 def test_categorical_agents_recover_the_return_distribution(agent):
-    trainer = trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} {SUPPORT}")
+    trainer = trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} {SUPPORT} agent.lr=5e-3 steps=60000")
     expected = torch.zeros(2, 2, 17)  # atoms are a quarter apart
     expected[0, 0, [0, 8]] = expected[0, 1, [1, 9]] = expected[1, 0, [0, 16]] = 0.5
     expected[1, 1, 4] = 1
@@ -84,11 +84,11 @@ def test_categorical_agents_recover_the_return_distribution(agent):
 @pytest.mark.parametrize("agent", ["qrdqn", "iqn"])
 def test_quantile_agents_recover_the_return_distribution(agent):
     trainer = trained(
-        f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} output.atoms=4 agent.huber_delta=0.02 steps=50000"
+        f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} output.atoms=8 agent.huber_delta=0.02 steps=70000"
     )
-    lowest_and_highest = outputs(trainer, torch.tensor([[0.125, 0.875]]))[:, :, [0, -1]]
+    low_and_high = outputs(trainer, torch.tensor([[0.25, 0.75]]))[:, :, [0, -1]]
     expected = torch.tensor([[[0, 2], [0.25, 2.25]], [[0, 4], [1, 1]]])
-    torch.testing.assert_close(lowest_and_highest, expected, atol=0.1, rtol=0)
+    torch.testing.assert_close(low_and_high, expected, atol=0.1, rtol=0)
     assert q_table(trainer) == pytest.approx(np.array(Q_STAR), rel=0.05)
 
 

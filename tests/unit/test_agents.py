@@ -22,7 +22,7 @@ def constant(network, outputs):
 
 
 def agent_with(overrides, online, target):
-    settings = settings_for(f"{COUNT} network.layers=linear agent.lr=0 {overrides}")
+    settings = settings_for(f"{COUNT} network.layers=linear agent.lr=0 replay.prioritized=true {overrides}")
     agent = make_agent(settings, vector_spec(actions=3, masked=True), Compute())
     constant(agent.network, online)
     constant(agent.target, target)
@@ -80,6 +80,18 @@ def test_the_target_syncs_once_per_period_however_steps_are_counted(envs):
         trainer.step()
     assert syncs == [1] * 10
     assert trainer.agent.updates == 519  # the one for step 5,200 runs during the next step
+
+
+def test_updates_prepared_together_equal_updates_made_in_turn():
+    weights = []
+    for together in (1, 3):
+        trainer = trainer_for("env.count=1 agent.learn_start=20 agent.train_every=20 agent.updates=7")
+        trainer.agent._together = together
+        for _ in range(61):
+            trainer.step()
+        assert trainer.agent.updates == 21
+        weights.append(trainer.agent.network.state_dict())
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
 def test_a_soft_sync_mixes_and_a_hard_one_copies():
@@ -143,4 +155,4 @@ def test_an_update_never_reads_a_value_back(preset, monkeypatch):
     compute = dataclasses.replace(trainer.compute, device=torch.device("meta"))
     agent = make_agent(trainer.settings, trainer.envs.spec, compute)
     batch = [torch.from_numpy(array).to("meta") for array in trainer.agent.replay.sample(5)[0]]
-    assert agent.update(*batch).shape == (3 + 5,)
+    assert agent.update(*batch).shape == (3 + 5 * trainer.settings.replay.prioritized,)

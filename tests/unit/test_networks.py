@@ -90,10 +90,8 @@ def test_bf16_stays_close_to_fp32_and_gives_fp32():
 
 def test_a_pixel_of_255_is_scaled_once():
     each = network(NetworkSettings(layers="linear"), side=2)
-    seen = []
-    each.heads[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    each(torch.full((1, 4, 1, 2, 2), 255, dtype=torch.uint8))
-    assert seen[0].unique().tolist() == [1.0]
+    torch.nn.init.ones_(each.heads[0].weight)
+    assert each(torch.full((1, 4, 1, 2, 2), 255, dtype=torch.uint8)).unique().tolist() == [16]
 
 
 @given(size=st.integers(1, 999), kernel=st.integers(1, 9), stride=st.integers(1, 5), padded=st.booleans())
