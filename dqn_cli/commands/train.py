@@ -10,7 +10,8 @@ from dqn_cli.config.hydra_app import key_of, parse_values, run_hydra
 from dqn_cli.config.keys import GROUPS, Flat, to_settings
 from dqn_cli.config.layers import override_saved, resolve
 from dqn_cli.config.user_file import read_settings_file
-from dqn_cli.core.errors import UserError, warn
+from dqn_cli.core.console import warn
+from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import Settings
 from dqn_cli.run import launch
 from dqn_cli.run.record import config_text

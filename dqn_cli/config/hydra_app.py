@@ -79,7 +79,7 @@ def parse_values(overrides: list[str]) -> Flat:
         key = key_of(text)
         value = _parse(text, multirun=False).value()
         if key == "output":
-            value = value == "dueling"
+            value = {"normal": False, "dueling": True}.get(str(value), value)
         values |= flatten({GROUPS.get(key, key): value})
     return values
 

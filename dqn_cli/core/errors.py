@@ -1,10 +1,7 @@
 """Failures that reach the user as a short message and an exit code."""
 
 import difflib
-import sys
 from collections.abc import Iterable
-
-from tqdm import tqdm
 
 
 class DqnError(Exception):
@@ -40,7 +37,3 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_lowercase = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word.lower(), by_lowercase, n=3)
     return f" Did you mean {' or '.join(by_lowercase[name] for name in near)}?" if near else ""
-
-
-def warn(message: str) -> None:
-    tqdm.write(f"warning: {message}", file=sys.stderr)

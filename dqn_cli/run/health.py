@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from dqn_cli.core.errors import warn
+from dqn_cli.core.console import warn
 from dqn_cli.core.records import State
 from dqn_cli.core.settings import Settings
 

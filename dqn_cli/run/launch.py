@@ -4,7 +4,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from dqn_cli.core.compute import Compute, choose_compute, tuned_process
-from dqn_cli.core.errors import DqnError, Stopped, warn
+from dqn_cli.core.console import say, warn
+from dqn_cli.core.errors import DqnError, Stopped
 from dqn_cli.core.records import EnvSpec
 from dqn_cli.core.settings import Settings
 from dqn_cli.envs import make_envs
@@ -44,9 +45,7 @@ def resume(
         check_same_env(settings.env.id, checkpoint.policy.spec, spec)
     with tuned_process(compute):
         print_plan(settings, spec, compute, preflight(settings, spec, compute, run), run)
-        print(
-            f"Resuming from {checkpoint.folder}." if checkpoint else "Nothing was saved yet: starting over.", flush=True
-        )
+        say(f"Resuming from {checkpoint.folder}." if checkpoint else "Nothing was saved yet: starting over.")
         if dry_run:
             return None
         if checkpoint and settings != checkpoint.policy.settings:  # so that the overrides outlive a kill
@@ -96,4 +95,4 @@ def _open_window(settings: Settings, stack: ExitStack) -> Window | None:
 
 def _print_next_steps(outcome: str, run: RunFolders, more_steps: str) -> None:
     where = run.as_argument()
-    print(f"{outcome}\n  dqn play --checkpoint {where}\n  dqn train --resume {where}{more_steps}", flush=True)
+    say(f"{outcome}\n  dqn play --checkpoint {where}\n  dqn train --resume {where}{more_steps}")

@@ -7,7 +7,8 @@ from statistics import fmean
 
 import psutil
 
-from dqn_cli.core.errors import DqnError, EnvCrash, NotFinite, Stopped, warn
+from dqn_cli.core.console import warn
+from dqn_cli.core.errors import DqnError, EnvCrash, NotFinite, Stopped
 from dqn_cli.core.randomness import globals_preserved
 from dqn_cli.core.schedules import periods_between
 from dqn_cli.media.window import Window
@@ -89,6 +90,7 @@ class Loop:
     def train(self, stop: StopRequest, window: Window | None, progress: Progress) -> None:
         """The loop proper, up to the limit of steps or minutes."""
         settings, marks = self._settings, self._marks
+        self._describe(progress)
         while True:
             if periods_between(settings.log.every, marks.logged, self.step):
                 self._log_window()

@@ -1,7 +1,7 @@
 """What a run says before it starts."""
 
 from dqn_cli.core.compute import Compute
-from dqn_cli.core.errors import warn
+from dqn_cli.core.console import say, warn
 from dqn_cli.core.records import EnvSpec
 from dqn_cli.core.settings import Settings
 from dqn_cli.envs.registry import atari_arguments
@@ -25,7 +25,7 @@ def print_plan(settings: Settings, spec: EnvSpec, compute: Compute, findings: Fi
         "length": f"{' or '.join(filter(None, limits))}, seed {settings.seed}",  # type: ignore[arg-type]
         "folders": f"{run.logs}, {run.checkpoints}",
     }
-    print("\n".join(f"{label:<9}{text}" for label, text in rows.items()), flush=True)
+    say("\n".join(f"{label:<9}{text}" for label, text in rows.items()))
     _warn_if_too_short(settings)
 
 

@@ -5,13 +5,15 @@ import time
 
 from tqdm import tqdm
 
+from dqn_cli.core.console import say
+
 SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
     def __init__(self, start: int, total: int | None) -> None:
-        self._start, self._total = start, total
-        self._began = self._printed = time.monotonic()
+        self._total = total
+        self._printed_step, self._printed = start, time.monotonic()
         self._step, self._figures = start, ""
         counted = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}, {remaining} left" if total else "{n_fmt}"
         self._bar = tqdm(
@@ -38,14 +40,14 @@ class Progress:
             self._print_line()
 
     def close(self) -> None:
-        if self._bar.disable and self._step > self._start:
+        if self._bar.disable and self._step > self._printed_step:
             self._print_line()
         self._bar.close()
 
     def _print_line(self) -> None:
-        self._printed = time.monotonic()
-        rate = (self._step - self._start) / max(self._printed - self._began, 1e-3)
+        rate = (self._step - self._printed_step) / max(time.monotonic() - self._printed, 1e-3)
+        self._printed_step, self._printed = self._step, time.monotonic()
         parts = [f"step {self._step:,}", self._figures, f"{rate:,.0f} steps/s"]
         if self._total:
             parts.append(f"{tqdm.format_interval(max(0, self._total - self._step) / rate)} left")
-        print(", ".join(filter(None, parts)), flush=True)
+        say(", ".join(filter(None, parts)))

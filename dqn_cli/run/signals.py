@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, Self
 
@@ -10,11 +11,12 @@ from dqn_cli.core.errors import Stopped
 
 # Slurm's --signal is usually USR1; submitit's is USR2.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+ECHO_SECONDS = 0.03  # wrappers such as `timeout` deliver one Ctrl+C twice
 
 
 class StopRequest:
     def __init__(self) -> None:
-        self._received: list[int] = []
+        self._received: dict[int, float] = {}  # when each first came
         self._replaced: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -31,9 +33,9 @@ class StopRequest:
 
     def check(self) -> None:
         if self._received:
-            raise Stopped(self._received[0])
+            raise Stopped(next(iter(self._received)))
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT and number in self._received:
+        first = self._received.setdefault(number, time.monotonic())
+        if number == signal.SIGINT and time.monotonic() - first > ECHO_SECONDS:
             os._exit(128 + number)  # safe at any moment: a save counts only once it is complete
-        self._received.append(number)

@@ -2,7 +2,7 @@
 
 from dqn_cli.agents import make_agent
 from dqn_cli.core.compute import Compute
-from dqn_cli.core.errors import warn
+from dqn_cli.core.console import warn
 from dqn_cli.core.randomness import global_state, restore_globals, seed_globals
 from dqn_cli.core.records import State
 from dqn_cli.core.settings import Settings

@@ -4,7 +4,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from dqn_cli.core.errors import UserError, warn
+from dqn_cli.core.console import warn
+from dqn_cli.core.errors import UserError
 from dqn_cli.core.records import State
 from dqn_cli.replay.buffer import Replay
 from dqn_cli.store import files, policy_file, replay_chunks

@@ -3,7 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from dqn_cli.core.errors import UserError, warn
+from dqn_cli.core.console import warn
+from dqn_cli.core.errors import UserError
 from dqn_cli.core.records import EnvSpec, State
 from dqn_cli.core.settings import Settings, settings_from
 from dqn_cli.store import files

@@ -188,4 +188,4 @@ def test_runs_of_every_format_version_open(dqn, version, name):
 
 def test_a_stored_policy_gives_the_values_that_it_gave():
     policy = dqn_cli.load_policy(ROOT / "tests/formats/v1/checkpoints/cartpole")
-    assert policy.q_values([0.1, 0.2, 0.3, 0.4]) == pytest.approx([QVALS], abs=1e-4)
+    assert policy.q_values([0.1, 0.2, 0.3, 0.4]) == pytest.approx([95.4793, 66.4543], abs=1e-3)

@@ -56,6 +56,14 @@ def test_a_second_ctrl_c_exits_at_once_even_from_a_hung_env(dqn):
     assert "step-200" in dqn("train --resume run").out
 
 
+def test_a_stop_still_saves_when_the_reader_of_its_output_has_gone():
+    process = start_dqn(f"train {COUNT} env.kwargs.fault=SIGINT env.kwargs.at=750 steps=1000")
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait() == 130
+    assert RUN.step_folders()[0].name == "step-750"
+
+
 def test_a_crash_in_the_env_keeps_progress_and_shows_its_traceback(dqn):
     error = dqn(f"train {COUNT} env.kwargs.fault=raise env.kwargs.at=250 steps=400", code=1).err
     assert "toy_envs.py" in error
