@@ -21,5 +21,5 @@ def _write(message: str, stream: TextIO) -> None:
         stream.flush()
     except (
         OSError
-    ):  # the terminal has closed, or Ctrl+C has ended the `tee` behind us, and there is still a save to make
+    ):  # the terminal closed, or Ctrl+C ended the `tee` behind us, and there is still a save to make
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

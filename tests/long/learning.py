@@ -46,8 +46,12 @@ def many_episodes(name):
     return final_score(name, 1000)
 
 
-def last_hundred_games(name):
-    return statistics.fmean(score for _, score in series(name, "episode/return")[-100:])
+def last_hundred_games(name, until=np.inf):
+    return statistics.fmean([score for step, score in series(name, "episode/return") if step <= until][-100:])
+
+
+def last_hundred_games_by_200k(name):
+    return last_hundred_games(name, 200_000)
 
 
 def frozen_lake_error(name, gamma=0.99):
@@ -77,8 +81,8 @@ GROUPS = {
     ],
     "agents": [(f"env=CartPole-v1 agent={agent}", final_score, 475, SEEDS, 1) for agent in CARTPOLE_AGENTS],
     "breakout": [
-        ("env=Breakout-v5 steps=200000 agent.epsilon.steps=100000", last_hundred_games, 3.5, [0], 0),
-        ("env=Breakout-v5 steps=500000", last_hundred_games, 7, [0], 0),
+        ("env=Breakout-v5 steps=500000 agent.epsilon.steps=100000", last_hundred_games_by_200k, 3.5, [0], 0),
+        ("env=Breakout-v5 steps=500000 agent.epsilon.steps=100000", last_hundred_games, 7, [0], 0),
     ],
 }
 
