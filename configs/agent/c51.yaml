@@ -32,4 +32,4 @@ preset:
   CartPole-v1:
     steps: 50_000
     output: {v_min: 0, atoms: 51}
-    agent: {lr_steps: 50_000, n_step: 10, epsilon: {steps: 10_000}}
+    agent: {lr_steps: 50_000, target_every: 100, epsilon: {steps: 10_000}}

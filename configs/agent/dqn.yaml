@@ -11,17 +11,17 @@ preset:
   CartPole-v1:
     steps: 50_000
     env: {count: 10}
-    network: {layers: 128N-ln-relu-128N-ln-relu}
+    network: {layers: 64N-ln-relu-64N-ln-relu}
     agent:
-      n_step: 10
-      lr: 1e-3
+      n_step: 3
+      batch_size: 128
+      lr: 2e-3
       lr_end_scale: 0.02
       lr_steps: 50_000
-      loss: mse
       max_grad_norm: 10
-      train_every: 10
-      target_every: 400
-      epsilon: {end: 0.02, steps: 10_000}
+      train_every: 5
+      target_every: 50
+      epsilon: {end: 0.05, steps: 10_000}
   Acrobot-v1:
     env: {count: 10}
     network: {layers: 128N-ln-relu-128N-ln-relu}

@@ -30,4 +30,4 @@ preset:
       epsilon: {end: 0.01, steps: 250_000}
   CartPole-v1:
     steps: 50_000
-    agent: {lr_steps: 50_000, n_step: 10, epsilon: {steps: 10_000}}
+    agent: {lr_steps: 50_000, target_every: 100, epsilon: {steps: 10_000}}

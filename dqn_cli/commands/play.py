@@ -3,6 +3,7 @@
 from argparse import Namespace
 from contextlib import closing, suppress
 
+from dqn_cli.core.compute import Compute, tuned_process
 from dqn_cli.core.errors import UserError
 from dqn_cli.envs.base import VectorEnv
 from dqn_cli.media.video import Video
@@ -39,7 +40,7 @@ def run(args: Namespace) -> None:
         else:
             raise _WindowClosed
 
-    with closing(screen), suppress(_WindowClosed):
+    with tuned_process(Compute()), closing(screen), suppress(_WindowClosed):
         policy = Policy(saved)
         report(
             evaluate(policy, args.episodes, args.seed, epsilon, max_steps=args.max_steps, render=True, each_step=show)

@@ -36,13 +36,12 @@ class Compute:
 def choose_compute(device_name: str, wanted: ComputeSettings, spec: EnvSpec) -> Compute:
     device = _choose_device(device_name)
     cpu, cuda = device.type == "cpu", device.type == "cuda"
-    large_images = spec.family in ("atari", "image")
     layout, precision = wanted.layout, wanted.precision
     if layout == "auto":
         layout = "nhwc" if spec.family != "vector" and device.type != "mps" else "nchw"
     if precision == "auto":
-        precision = "bf16" if cpu and large_images and cpu_has_bf16() else "fp32"
-    can_be_sparse = cpu and precision == "fp32" and large_images and spec.dtype == "uint8"
+        precision = "bf16" if cpu and spec.large_images and cpu_has_bf16() else "fp32"
+    can_be_sparse = cpu and precision == "fp32" and spec.large_images and spec.dtype == "uint8"
     if wanted.sparse and not can_be_sparse:
         raise UserError("compute.sparse=true needs 8-bit images of 36x36 or more, device=cpu and fp32. Leave it out.")
     if wanted.graphs and not cuda:
@@ -51,7 +50,7 @@ def choose_compute(device_name: str, wanted: ComputeSettings, spec: EnvSpec) -> 
         device=device,
         layout=layout,
         precision=precision,
-        threads=wanted.threads or (usable_cores() if large_images else 1),
+        threads=wanted.threads or default_threads(spec),
         sparse=can_be_sparse and wanted.sparse is not False,
         graphs=cuda and wanted.graphs is not False,
     )
@@ -78,6 +77,11 @@ def cpu_has_bf16() -> bool:
     return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
 
 
+def default_threads(spec: EnvSpec) -> int:
+    """A small network's operations are over before a second thread has woken."""
+    return usable_cores() if spec.large_images else 1
+
+
 def usable_cores() -> int:
     """Physical cores, or fewer where a scheduler has granted fewer."""
     limits = [psutil.cpu_count(logical=False) or 1]
@@ -90,7 +94,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def tuned_process(compute: Compute) -> Iterator[None]:
-    """Process-wide switches for training."""
+    """Process-wide switches for speed."""
     if platform.libc_ver()[0] == "glibc":
         # Otherwise glibc hands each update's activations back to the kernel, and faults them in again for the next.
         trim_threshold, mmap_threshold = -1, -3

@@ -19,7 +19,5 @@ def _write(message: str, stream: TextIO) -> None:
     try:
         tqdm.write(message, file=stream)
         stream.flush()
-    except (
-        OSError
-    ):  # the terminal closed, or Ctrl+C ended the `tee` behind us, and there is still a save to make
+    except OSError:  # the terminal closed, or Ctrl+C ended the `tee` behind us, and there is still a save to make
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -34,6 +34,10 @@ class EnvSpec:
         return len(self.action_names)
 
     @property
+    def large_images(self) -> bool:
+        return self.family in ("atari", "image")
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
         """A stack with its frames joined along the first axis, as the network takes it."""
         return (self.history * self.frame_shape[0], *self.frame_shape[1:])

@@ -44,7 +44,7 @@ class QNetwork(nn.Module):
             self.hidden.append(nn.Sequential(*modules))
             self.heads.append(linear(units, rows * self._per_action))
         self.register_buffer("support", torch.linspace(output.v_min, output.v_max, output.atoms), persistent=False)
-        if spec.family in ("atari", "image"):
+        if spec.large_images:
             self.apply(_glorot)
         # Plain lists, whose layers `_through` runs: for a small network, torch's containers cost more than its sums.
         self._torso = list(self.torso)

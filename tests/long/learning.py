@@ -24,7 +24,12 @@ CARTPOLE_AGENTS = ("double", "c51", "qrdqn", "iqn", "munchausen", "rainbow", "ra
 
 
 def trained(overrides, seed):
-    name = "learning/" + re.sub(r"[^\w.-]+", "_", f"{overrides} {seed}")
+    name = (
+        "learning/"
+        + re.sub(
+            r"[^\w.-]+", "_", f"{overrides} {seed}".replace("env=", "").replace("agent.", "").replace("network.", "")
+        )[-90:]
+    )
     exists = Path("logs", name, "config.yaml").exists()
     with contextlib.redirect_stdout(sys.stderr):
         code = main(
