@@ -11,7 +11,7 @@ from dqn_cli.config.keys import GROUPS, Flat, to_settings
 from dqn_cli.config.layers import override_saved, resolve
 from dqn_cli.config.user_file import read_settings_file
 from dqn_cli.core.console import warn
-from dqn_cli.core.errors import UserError
+from dqn_cli.core.errors import UserError, suggest
 from dqn_cli.core.settings import Settings
 from dqn_cli.run import launch
 from dqn_cli.run.record import config_text
@@ -20,6 +20,7 @@ from dqn_cli.store.folders import RunFolders, find_run
 from dqn_cli.store.metric_log import METRICS
 
 _HYDRA_FLAGS_WITH_VALUE = ("--info", "-i", "--package", "-p")
+_HYDRA_FLAGS = (*_HYDRA_FLAGS_WITH_VALUE, "--hydra-help", "--resolve", "--run", "-r", "--shell-completion", "-sc")
 
 
 def run(args: Namespace) -> None:
@@ -52,6 +53,9 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     flags: list[str] = []
     overrides: list[str] = []
     for previous, text in zip(["", *arguments], arguments, strict=False):
+        if text.startswith("-") and (flag := text.partition("=")[0]) not in _HYDRA_FLAGS:
+            near = suggest(flag, ["--resume", "--dry-run", "--config", "--multirun", *_HYDRA_FLAGS])
+            raise UserError(f"{flag} is not an option of dqn train.{near} Settings are key=value, with no dashes.")
         is_flag = text.startswith("-") or (previous in _HYDRA_FLAGS_WITH_VALUE and "=" not in text)
         (flags if is_flag else overrides).append(text)
     if flags and flags[-1] in ("--info", "-i"):

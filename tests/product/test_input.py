@@ -53,6 +53,7 @@ MISTAKES = {
     "name=a:b": "folder name",
     "name=../out": "folder name",
     "name=NUL": "folder name",
+    "--dryrun": "Did you mean --dry-run",
     "--resume nothing": "No run or checkpoint at 'nothing'",
     "--config missing.yaml": "missing.yaml does not exist",
 }

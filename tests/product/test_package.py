@@ -5,9 +5,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import metadata
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from dqn_cli.config.hydra_app import choices
 from tests.helpers import DQN, ROOT
@@ -15,6 +17,7 @@ from tests.reference import settings_table
 
 # A package may import only from those before it.
 ORDER = ["core", "media", "envs", "networks", "replay", "agents", "store", "policy", "run", "config", "commands", "cli"]
+ADMITTED = SpecifierSet(metadata("dqn-cli")["Requires-Python"])
 
 
 def test_the_wheel_holds_every_config_and_trains_from_an_empty_folder():
@@ -33,6 +36,16 @@ def test_the_wheel_holds_every_config_and_trains_from_an_empty_folder():
     output = subprocess.check_output([sys.executable, "-c", script, *sweep], cwd="empty", env=environment, text=True)
     assert "installed" in output.splitlines()[0]
     assert output.count("Finished at step") == len(choices("agent"))
+
+
+@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(9, 20) if f"3.{minor}" in ADMITTED])
+def test_every_admitted_python_trains(version):
+    """`make test PYTHON=python3.13 VENV=.venv313` covers a version that is skipped here."""
+    python = sys.executable if sys.version.startswith(f"{version}.") else shutil.which(f"python{version}")
+    if not python or subprocess.run([python, "-c", "import dqn_cli.configs"], capture_output=True).returncode:
+        pytest.skip(f"dqn is not installed for Python {version}")
+    for arguments in ("--help", "train steps=1100 eval.episodes=1"):
+        subprocess.run([python, *DQN[1:], *arguments.split()], check=True, capture_output=True)
 
 
 def test_help_has_examples_and_loads_no_heavy_library():
