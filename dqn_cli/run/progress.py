@@ -15,7 +15,8 @@ class Progress:
         self._total = total
         self._printed_step, self._printed = start, time.monotonic()
         self._step, self._figures = start, ""
-        counted = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}, {remaining} left" if total else "{n_fmt}"
+        # The bar comes last, so that a narrow terminal squeezes it and not the figures.
+        line = "{n_fmt}/{total_fmt} {remaining} left, {rate_noinv_fmt}{postfix} |{bar}|"
         self._bar = tqdm(
             total=total,
             initial=start,
@@ -24,7 +25,7 @@ class Progress:
             smoothing=0.02,
             mininterval=0.25,
             dynamic_ncols=True,
-            bar_format=counted + ", {rate_noinv_fmt}{postfix}",
+            bar_format=line if total else "{n_fmt} steps, {rate_noinv_fmt}{postfix}",
             disable=not sys.stderr.isatty(),
         )
 
