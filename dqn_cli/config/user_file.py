@@ -23,8 +23,8 @@ def read_settings_file(path: Path) -> tuple[dict[str, str], Flat]:
         raise UserError(f"The config file {path} does not exist.") from None
     except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise UserError(f"{path} is not a readable YAML file: {' '.join(str(error).split())}") from None
-    if not isinstance(tree, dict):
-        raise UserError(f"{path} must hold settings as `key: value` lines, not a list.")
+    if not tree or not isinstance(tree, dict):
+        raise UserError(f"{path} must hold settings as `key: value` lines; it is empty, or a list.")
     choices: Flat = {}
     for entry in tree.pop("defaults", None) or []:  # Hydra's way to choose groups
         if isinstance(entry, dict):

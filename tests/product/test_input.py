@@ -140,7 +140,7 @@ def test_config_files_work_as_people_save_them(dqn, saved):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("agent:\n\tlr: 1", "line 2"), ("agent: {rl: 1}", "agent.rl"), ("- a", "list")]
+    ("text", "message"), [("agent:\n\tlr: 1", "line 2"), ("agent: {rl: 1}", "agent.rl"), ("- a", "list"), ("", "empty")]
 )
 def test_a_bad_config_file_is_named(dqn, text, message):
     Path("bad.yaml").write_text(text)
