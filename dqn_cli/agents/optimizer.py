@@ -20,7 +20,9 @@ class Optimizer:
         self._means = [torch.zeros_like(parameter) for parameter in parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in parameters]
         self._steps = [torch.zeros((), device=self._device) for _ in parameters]
-        self.lr = torch.tensor(settings.lr, device=self._device)  # changed in place, so that a CUDA graph sees it
+        self._cuda = self._device.type == "cuda"
+        # Changed in place, so that a CUDA graph sees it.
+        self.lr = torch.tensor(settings.lr, device=self._device if self._cuda else "cpu")
 
     def minimize(self, loss: Tensor) -> Tensor:
         """Take one step, and return the gradient's norm before clipping."""
@@ -37,18 +39,19 @@ class Optimizer:
     def _step(self, grads: list[Tensor], divisor: Tensor | None) -> None:
         kind, eps = self._settings.optimizer, self._settings.optimizer_eps
         moments = (self._parameters, grads, self._means, self._squares)
+        lr = self.lr if self._cuda else float(self.lr)
+        if divisor is not None and (kind != "adam" or self._device.type == "mps"):  # else the fused kernel divides
+            torch._foreach_div_(grads, divisor)
+            divisor = None
         if kind == "adam":
             adam(
-                *moments, [], self._steps, fused=True, grad_scale=divisor, lr=self.lr, beta1=0.9, beta2=0.999,
+                *moments, [], self._steps, fused=True, grad_scale=divisor, lr=lr, beta1=0.9, beta2=0.999,
                 eps=eps, weight_decay=0.0, amsgrad=False, maximize=False,
             )  # fmt: skip
             return
-        if divisor is not None:
-            torch._foreach_div_(grads, divisor)
         if kind == "radam":
-            cuda = self._device.type == "cuda"
             radam(
-                *moments, self._steps, foreach=cuda, capturable=cuda, lr=self.lr if cuda else float(self.lr),  # type: ignore[arg-type]
+                *moments, self._steps, foreach=self._cuda, capturable=self._cuda, lr=lr,  # type: ignore[arg-type]
                 beta1=0.9, beta2=0.999, eps=eps, weight_decay=0.0,
             )  # fmt: skip
             return
@@ -59,7 +62,7 @@ class Optimizer:
             if kind == "rmsprop_centered":
                 mean.lerp_(grad, rate)
             spread = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0).add_(eps).sqrt_()
-            parameter.addcdiv_(grad.mul_(self.lr), spread, value=-1)
+            parameter.addcdiv_(grad.mul_(lr), spread, value=-1)
 
     def state_dict(self) -> State:
         return {"means": self._means, "squares": self._squares, "steps": self._steps}

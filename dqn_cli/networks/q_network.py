@@ -76,7 +76,7 @@ class QNetwork(nn.Module):
             return outputs.squeeze(-1)
         return outputs.softmax(-1) @ self.support if self.distribution == "c51" else outputs.mean(-1)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def q_values(self, obs: Tensor) -> Tensor:
         return self.expectation(self(obs))
 

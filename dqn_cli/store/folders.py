@@ -78,7 +78,7 @@ def check_new_name(name: str) -> None:
 
 def default_names(env_id: str, agent: str) -> Iterator[str]:
     env, agent = (re.sub(r"[^\w-]", "_", re.split("[:/]", text)[-1], flags=re.ASCII) for text in (env_id, agent))
-    stem = f"{env[:24]}-{agent[:16]}-{time.strftime('%m%d-%H%M%S')}"
+    stem = f"{env[:24]}-{agent[:20]}-{time.strftime('%m%d-%H%M%S')}"
     return itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
 
 
