@@ -24,8 +24,8 @@ class NotFinite(DqnError):
     """A NaN or an infinity appeared in the source that the message names."""
 
 
-class Stopped(DqnError):
-    """A signal stopped the run."""
+class Stopped(BaseException):
+    """A signal stopped the run. Like KeyboardInterrupt, it passes through `except Exception`."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)

@@ -28,12 +28,12 @@ def start(settings: Settings, launched: float, dry_run: bool) -> float | None:
         check_new_name(settings.name)
     names = iter([settings.name]) if settings.name else default_names(settings.env.id, settings.agent.name)
     spec, compute = survey(settings)
-    with tuned_process(compute), ExitStack() as stack:
+    with StopRequest() as stop, tuned_process(compute), ExitStack() as stack:
         findings = preflight(settings, spec, compute, RunFolders.named(settings.name or "new run"))
         settings.name = next(names) if dry_run else stack.enter_context(claimed(names))
         run = RunFolders.named(settings.name)
         print_plan(settings, spec, compute, findings, run)
-        return None if dry_run else _train(settings, compute, run, launched, None)
+        return None if dry_run else _train(settings, compute, run, None, launched, stop)
 
 
 def resume(
@@ -43,14 +43,14 @@ def resume(
     spec, compute = survey(settings)
     if checkpoint:
         check_same_env(settings.env.id, checkpoint.policy.spec, spec)
-    with tuned_process(compute):
+    with StopRequest() as stop, tuned_process(compute):
         print_plan(settings, spec, compute, preflight(settings, spec, compute, run), run)
         say(f"Resuming from {checkpoint.folder}." if checkpoint else "Nothing was saved yet: starting over.")
         if dry_run:
             return None
         if checkpoint and settings != checkpoint.policy.settings:  # so that the overrides outlive a kill
             replace(checkpoint.policy, settings=settings).write(checkpoint.folder / policy_file.NAME)
-        return _train(settings, compute, run, launched, checkpoint)
+        return _train(settings, compute, run, checkpoint, launched, stop)
 
 
 def survey(settings: Settings) -> tuple[EnvSpec, Compute]:
@@ -59,26 +59,31 @@ def survey(settings: Settings) -> tuple[EnvSpec, Compute]:
 
 
 def _train(
-    settings: Settings, compute: Compute, run: RunFolders, launched: float, checkpoint: Checkpoint | None
+    settings: Settings,
+    compute: Compute,
+    run: RunFolders,
+    checkpoint: Checkpoint | None,
+    launched: float,
+    stop: StopRequest,
 ) -> float | None:
-    record_launch(run, settings, compute, checkpoint.policy.step if checkpoint else 0)
-    with ExitStack() as stack:
-        window = _open_window(settings, stack) if settings.display else None
-        trainer = stack.enter_context(closing(Trainer(settings, compute, render=window is not None)))
-        loop = Loop(trainer, run, launched, checkpoint)
-        if not checkpoint:
-            loop.log.text("config", config_text(settings))
-        try:
-            score = loop.run(stack.enter_context(StopRequest()), window)
-        except DqnError as error:
-            if loop.saved_step is not None:
-                reason = "Stopped" if isinstance(error, Stopped) else "Failed"
-                _print_next_steps(f"{reason}; step {loop.saved_step:,} is saved.", run, "")
-            raise
-        evaluation = "" if score is None else f" Evaluation: {score:.1f} over {settings.eval.episodes} episodes."
-        more = f" steps={2 * loop.step}" if settings.steps and loop.step >= settings.steps else ""
-        _print_next_steps(f"Finished at step {loop.step:,}.{evaluation}", run, more)
-        return score
+    first_step, loop = checkpoint.policy.step if checkpoint else 0, None
+    record_launch(run, settings, compute, first_step)
+    try:
+        with ExitStack() as stack:
+            window = _open_window(settings, stack) if settings.display else None
+            trainer = stack.enter_context(closing(Trainer(settings, compute, render=window is not None)))
+            loop = Loop(trainer, run, launched, checkpoint)
+            if not checkpoint:
+                loop.log.text("config", config_text(settings))
+            score = loop.run(stop, window)
+    except (DqnError, Stopped) as error:
+        reason = "Stopped" if isinstance(error, Stopped) else "Failed"
+        _print_next_steps(f"{reason}; the run resumes from step {(loop and loop.saved_step) or first_step:,}.", run, "")
+        raise
+    evaluation = "" if score is None else f" Evaluation: {score:.1f} over {settings.eval.episodes} episodes."
+    more = f" steps={2 * loop.step}" if settings.steps and loop.step >= settings.steps else ""
+    _print_next_steps(f"Finished at step {loop.step:,}.{evaluation}", run, more)
+    return score
 
 
 def _open_window(settings: Settings, stack: ExitStack) -> Window | None:

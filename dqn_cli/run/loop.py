@@ -64,6 +64,7 @@ class Loop:
 
     def run(self, stop: StopRequest, window: Window | None) -> float | None:
         """Train to the end, and return the final evaluation's score if evaluation is on."""
+        stop.defer()
         try:
             self._save()
             with closing(Progress(self.step, self._settings.steps)) as progress:

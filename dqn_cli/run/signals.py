@@ -15,8 +15,11 @@ ECHO_SECONDS = 0.03  # wrappers such as `timeout` deliver one Ctrl+C twice
 
 
 class StopRequest:
+    """Until `defer` is called there is nothing to save, so a signal raises `Stopped` on the spot."""
+
     def __init__(self) -> None:
         self._received: dict[int, float] = {}  # when each first came
+        self._deferred = False
         self._replaced: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -31,6 +34,9 @@ class StopRequest:
         for number, handler in self._replaced.items():
             signal.signal(number, handler)
 
+    def defer(self) -> None:
+        self._deferred = True
+
     def check(self) -> None:
         if self._received:
             raise Stopped(next(iter(self._received)))
@@ -39,3 +45,5 @@ class StopRequest:
         first = self._received.setdefault(number, time.monotonic())
         if number == signal.SIGINT and time.monotonic() - first > ECHO_SECONDS:
             os._exit(128 + number)  # safe at any moment: a save counts only once it is complete
+        if not self._deferred:
+            self.check()

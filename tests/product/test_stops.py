@@ -21,6 +21,11 @@ def test_a_signal_saves_and_prints_the_resume_command(dqn, name):
     assert RUN.step_folders()[0].name == "step-400"
 
 
+def test_a_signal_during_the_rehearsal_stops_at_once_and_leaves_nothing(dqn):
+    assert not dqn(f"train {COUNT} env.kwargs.fault=SIGTERM env.kwargs.at=2", code=143).err
+    assert not list(Path().iterdir())
+
+
 def test_a_signal_to_the_group_during_evaluation_loses_no_point(dqn):
     settings = f"env=tests.toy_envs:Count-v0 env.kwargs.length=1000000 {TINY} steps=400 eval.every=200"
     process = start_dqn(f"train {settings} eval.max_steps=1e7 name=run", start_new_session=True)
