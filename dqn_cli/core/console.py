@@ -2,9 +2,12 @@
 
 import os
 import sys
+import threading
 from typing import TextIO
 
 from tqdm import tqdm
+
+tqdm.set_lock(threading.RLock())  # its own is a system semaphore, which a killed run would leak
 
 
 def say(message: str) -> None:

@@ -20,7 +20,18 @@ from tests.helpers import series
 
 SEEDS = range(1, 6)
 EPISODES = 30
-CARTPOLE_AGENTS = ("double", "c51", "qrdqn", "iqn", "munchausen", "rainbow", "rainbow_efficient", "pqn")
+CARTPOLE_AGENTS = (
+    "double",
+    "dqn_2013",
+    "dqn_2015",
+    "c51",
+    "qrdqn",
+    "iqn",
+    "munchausen",
+    "rainbow",
+    "rainbow_efficient",
+    "pqn",
+)
 
 
 def trained(overrides, seed):
