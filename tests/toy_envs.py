@@ -12,10 +12,12 @@ from gymnasium import spaces
 class Count(gymnasium.Env):
     """Shows 0, 1, 2, ... and is cut off at `length`. At its `at`-th step overall it can misbehave."""
 
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
     observation_space = spaces.Box(0, np.inf, (1,))
     action_space = spaces.Discrete(2)
 
-    def __init__(self, length=3, rewards=(1,), fault=None, at=0):
+    def __init__(self, length=3, rewards=(1,), fault=None, at=0, render_mode=None):
+        self.render_mode = render_mode
         self.length, self.rewards, self.fault, self.at, self.steps = length, rewards, fault, at, 0
         self.shown = np.zeros(1, np.float32)  # reused, as careless envs do
 
@@ -41,6 +43,9 @@ class Count(gymnasium.Env):
             else:
                 os.kill(os.getpid(), getattr(signal, self.fault))
         return self.shown, reward, False, self.count >= self.length, {}
+
+    def render(self):
+        return np.full((5, 7, 3), self.count, np.uint8)
 
 
 class Offset(gymnasium.Env):

@@ -49,7 +49,7 @@ preset:
       train_every: 10
       target_every: 400
       epsilon: {end: 0.02, steps: 25_000}
-  FrozenLake-v1: &lake
+  FrozenLake-v1:
     steps: 300_000
     env: {count: 25}
     replay: {capacity: 300_000}
@@ -64,7 +64,6 @@ preset:
       loss: mse # Huber's fixed point is not the mean of a stochastic return
       target_every: 400
       epsilon: {end: 0.2, steps: 50_000}
-  FrozenLake8x8-v1: *lake
   Taxi-v4:
     steps: 200_000
     env: {count: 10}

@@ -62,7 +62,12 @@ def test_people_see_unclipped_scores_everywhere(dqn):
     assert series("run", "episode/return") == series("run", "eval/return") == [(6, 105)]
     result = json.loads(dqn("eval --checkpoint run --episodes 2 --json").out)
     assert (result["returns"], result["lengths"], result["mean"]) == ([105, 105], [6, 6], 105)
-    assert "cannot be shown" in dqn("play --checkpoint run --video a.mp4", code=2).err
+    assert "return 105" in dqn("play --checkpoint run --video a.mp4").out
+
+
+def test_an_env_that_cannot_render_trains_but_is_not_played(dqn):
+    assert "cannot be shown" in dqn(f"train env=tests.toy_envs:Gamble-v0 {TINY} steps=5 display=true").err
+    assert "cannot be shown" in dqn("play --checkpoint --video a.mp4", code=2).err
 
 
 def test_scores_in_context():
