@@ -19,7 +19,7 @@ SB3_ATARI = {"learning_starts": WARM_UP, "batch_size": 32, "learning_rate": 1e-4
 
 
 def compare(title, remotes, steps=160, rounds=ROUNDS):
-    race(title, remotes, WARM_UP + 256, steps, rounds)
+    race(title, remotes, WARM_UP + 64, steps, rounds)
     for remote in remotes.values():
         remote.close()
 
