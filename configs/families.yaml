@@ -18,3 +18,8 @@ families:
     agent: {clip_reward: true}
     # Some randomness, or a policy that never presses FIRE would sit out the frame cap.
     eval: {every: 250_000, epsilon: 0.01}
+  # The built-in games have no limit of their own, and a greedy policy can circle for ever.
+  Snake-v0:
+    env: {history: 2, max_steps: 1_000} # one frame does not show the heading
+  GridWorld-v0:
+    env: {max_steps: 100}

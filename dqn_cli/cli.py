@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,22 +14,27 @@ from dqn_cli import __version__
 EXAMPLES = """examples:
   dqn train                                    CartPole, in about a minute
   dqn train env=Breakout-v5 network=nature     DQN on Atari
-  dqn train env=Pong-v5 agent=rainbow steps=1e6 seed=1
+  dqn train env=Pong-v5 agent=fast             the best score per minute
+  dqn train env=Pendulum-v1 agent=td3 seed=1
+  dqn train -m agent=dqn,double seed=1,2,3 name=study
+  dqn plot study --out curves.png
   dqn train env=my_module:MyEnv-v0             your own env, in my_module.py
   dqn train --resume RUN                       continue exactly where a run stopped
   dqn play --checkpoint                        watch the newest run
   dqn play --checkpoint RUN --video game.mp4
+  dqn play --pretrained Pong-v5 --q-values
   dqn eval --checkpoint RUN --episodes 30
   tensorboard --logdir logs
 """
 TRAIN_HELP = """common settings:
   env=        any Gymnasium id, such as CartPole-v1, Breakout-v5 or my_module:MyEnv-v0
-  agent=      {agents}
+  agent=      dqn, fast, double, dqn_2013, dqn_2015, c51, qrdqn, iqn, munchausen, rainbow,
+              rainbow_efficient, pqn, sarsa, drqn, ddpg, td3, a3c
   network=    auto, nips, nature, mlp, impala
   output=     normal, dueling
   steps=  minutes=  seed=  device=  name=  display=  agent.lr=  replay.capacity=
 
-Hydra's other flags, such as --info, work too.
+Hydra's other flags, such as --info, work too, and so do deep-rl-tensorflow's, such as --env_name.
 
 """
 # Read by libraries as they load. By default torch's idle threads spin for milliseconds, on cores that the
@@ -41,30 +45,36 @@ RUN_HELP = "a run's name or folder, a step folder or a .pt file; the newest run 
 
 def main(argv: list[str] | None = None) -> int:
     launched = time.monotonic()
-    parser = _parser()
-    args, rest = parser.parse_known_args(argv)
-    if rest and args.command != "train":
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    args.rest, args.launched = rest, launched
+    argv = sys.argv[1:] if argv is None else argv
+    args = _parse(argv)
     for name, value in LIBRARY_SETTINGS.items():
         os.environ.setdefault(name, value)
-    from dqn_cli.core.errors import DqnError, EnvCrash, Stopped
+    from dqn_cli.core.errors import DqnError, Stopped, print_error
 
     try:
+        if args.command == "train":
+            from dqn_cli.commands.old_flags import translated
+
+            args = _parse(translated(argv[1:]) or argv)
+        args.launched = launched
         importlib.import_module(f"dqn_cli.commands.{args.command}").run(args)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Stopped as stop:
         return stop.exit_code
-    except DqnError as error:
-        if isinstance(error, EnvCrash) and error.__cause__:
-            traceback.print_exception(error.__cause__)
-        print(f"error: {error}", file=sys.stderr)
-        return error.exit_code
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+    except (DqnError, OSError) as error:
+        print_error(error)
+        return error.exit_code if isinstance(error, DqnError) else 1
     return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    args.rest = rest
+    if args.rest and args.command != "train":
+        parser.error(f"unrecognized arguments: {' '.join(args.rest)}")
+    return args
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -75,12 +85,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
-    agents = "dqn, double, dqn_2013, dqn_2015, c51, qrdqn, iqn, munchausen, rainbow, rainbow_efficient, pqn"
     train = commands.add_parser(
         "train",
         help="train an agent, or resume a run",
         usage="dqn train [options] [key=value ...]",
-        epilog=TRAIN_HELP.format(agents=agents) + EXAMPLES,
+        epilog=TRAIN_HELP + EXAMPLES,
         formatter_class=raw,
         allow_abbrev=False,
     )
@@ -94,8 +103,12 @@ def _parser() -> argparse.ArgumentParser:
 
     play = commands.add_parser("play", help="watch a policy in a window, or record it")
     score = commands.add_parser("eval", help="score a policy")
+    export = commands.add_parser("export", help="write a policy as one ONNX file")
+    for command in (play, score, export):
+        source = command.add_mutually_exclusive_group()
+        source.add_argument("--checkpoint", nargs="?", metavar="PATH", help=RUN_HELP)
+        source.add_argument("--pretrained", metavar="ENV", help="an agent that ships with dqn; see dqn list pretrained")
     for command, episodes in ((play, 1), (score, 30)):
-        command.add_argument("--checkpoint", nargs="?", metavar="PATH", help=RUN_HELP)
         command.add_argument("--episodes", type=_number(int, 1, 10**6), default=episodes, help="default: %(default)s")
         command.add_argument("--seed", type=_number(int, 0, 2**32 - 1), default=12345, help="default: %(default)s")
         command.add_argument(
@@ -106,6 +119,20 @@ def _parser() -> argparse.ArgumentParser:
         )
     play.add_argument("--video", type=Path, metavar="FILE", help="write an .mp4 or .gif instead of opening a window")
     score.add_argument("--json", action="store_true", help="print one JSON object")
+    play.add_argument("--q-values", action="store_true", help="draw the agent's values beside the game")
+    export.add_argument("--out", type=Path, metavar="FILE.onnx", required=True)
+
+    plot = commands.add_parser("plot", help="compare runs in a table and a figure")
+    plot.add_argument("runs", nargs="+", metavar="RUN", help="a run, a sweep, or any folder of them")
+    plot.add_argument("--out", type=Path, metavar="FILE", help="draw the curves in a .png, .svg or .pdf")
+    plot.add_argument("--x", choices=("steps", "frames", "minutes"), default="steps", help="default: %(default)s")
+    plot.add_argument("--metric", choices=("train", "eval"), help="default: train for the curves, eval for the table")
+    plot.add_argument("--format", choices=("text", "markdown", "csv"), default="text", help="of the table")
+    plot.add_argument("--human", action="store_true", help="Atari: draw the human score")
+    plot.add_argument("--published", action="store_true", help="Atari: draw the published DQN's curve")
+
+    listing = commands.add_parser("list", help="show what there is")
+    listing.add_argument("what", nargs="?", choices=("runs", "agents", "envs", "pretrained"), default="runs")
     return parser
 
 

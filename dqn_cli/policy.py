@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_cli.agents.exploration import best_legal
+from dqn_cli.agents.exploration import best_legal, epsilon_greedy, random_continuous
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.graphs import to_device
+from dqn_cli.envs.actions import allows_a_choice, env_action, read_mask
 from dqn_cli.envs.encoding import MASK_KEY, encode, pushed
+from dqn_cli.networks import make_network
 from dqn_cli.networks.q_network import QNetwork
 from dqn_cli.store.policy_file import PolicyFile, find_policy
 
@@ -28,9 +30,10 @@ class Policy:
     def __init__(self, saved: PolicyFile, device: torch.device = CPU) -> None:
         self.settings, self.spec, self._device = saved.settings, saved.spec, device
         with torch.random.fork_rng(devices=[]):  # the weights that are drawn here are overwritten at once
-            network = QNetwork(saved.spec, saved.settings.network, saved.settings.output, Compute(device))
+            network = make_network(saved.settings, saved.spec, Compute(device))
         network.load_state_dict(saved.weights)
-        self._network = network.placed().eval()
+        self.network = network.placed().eval().requires_grad_(False)
+        self.has_q_values = isinstance(network, QNetwork)
         self.reset()
 
     @classmethod
@@ -40,28 +43,44 @@ class Policy:
     def reset(self) -> None:
         """Start an episode."""
         self._stack = np.zeros((self.spec.history, *self.spec.frame_shape), self.spec.dtype)
+        self._memory = self.empty_memory(1)
         self._answered: set[str] = set()
 
     def q_values(self, obs: Any) -> np.ndarray:
         """The value of each action, legal or not, for one observation as the env returns it."""
+        if not self.has_q_values:
+            raise TypeError(f"agent={self.settings.agent.name} learns a policy, not a Q value for each action")
         return self._evaluate(obs, "q_values")
 
-    def act(self, obs: Any, mask: Any = None) -> int:
+    def act(self, obs: Any, mask: Any = None) -> Any:
         """The best legal action, as the env takes it. `mask` defaults to the observation's own, if it has one."""
-        if mask is None and self.spec.mask_source == "observation" and isinstance(obs, Mapping):
+        spec = self.spec
+        if mask is None and spec.mask_source == "observation" and isinstance(obs, Mapping):
             mask = obs.get(MASK_KEY)
-        legal = np.ones(self.spec.actions, bool) if mask is None else np.asarray(mask, bool)
-        if legal.shape != (self.spec.actions,) or not legal.any():
-            raise ValueError(f"mask must have {self.spec.actions} entries and allow at least one action: {mask}")
-        return int(best_legal(self._evaluate(obs, "act"), legal)) + self.spec.action_start
+        legal = np.ones(spec.actions, bool) if mask is None else read_mask(mask, spec)
+        if not allows_a_choice(legal, spec):
+            raise ValueError(f"mask must have {spec.actions} entries and allow at least one action: {mask}")
+        scores = self._evaluate(obs, "act")
+        return env_action(spec, scores if spec.continuous else best_legal(scores, legal, spec.groups))
 
-    def stack_values(self, stacks: np.ndarray) -> np.ndarray:
-        """Q values [N, A] for stacks of frames that are already preprocessed."""
-        return self._network.q_values(to_device(stacks, self._device)).cpu().numpy()
+    def empty_memory(self, envs: int) -> np.ndarray:
+        return np.zeros((envs, self.network.memory_size), np.float32)
+
+    def scores(self, stacks: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`Network.scores`, for stacks of frames that are already preprocessed."""
+        scores, remembered = self.network.scores(to_device(stacks, self._device), to_device(memory, self._device))
+        return scores.cpu().numpy(), remembered.cpu().numpy()
+
+    def choose(self, scores: np.ndarray, mask: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
+        """An action for each env: the best, or with chance `epsilon` a random one."""
+        if not self.spec.continuous:
+            return epsilon_greedy(lambda: scores, mask, epsilon, rng, self.spec.groups)
+        return np.where(rng.random((len(scores), 1)) < epsilon, random_continuous(self.spec, len(scores), rng), scores)
 
     def _evaluate(self, obs: Any, method: str) -> np.ndarray:
         frame = encode(self.spec.encoding, obs)
         if not self._answered or method in self._answered or not np.array_equal(frame, self._stack[-1]):
             self._stack, self._answered = pushed(self._stack, frame), set()
+            self._scores, self._memory = self.scores(self._stack[None], self._memory)
         self._answered.add(method)
-        return self.stack_values(self._stack[None])[0]
+        return self._scores[0].copy()

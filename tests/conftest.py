@@ -1,6 +1,7 @@
 import os
 import shlex
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,13 @@ class Result(NamedTuple):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def composing_once():
+    """Hydra composes each command line a second time to look for `hydra.mode`, a quarter of a short run's time."""
+    with mock.patch("hydra._internal.hydra.Hydra.get_mode", return_value=None):
+        yield
 
 
 @pytest.fixture

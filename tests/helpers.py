@@ -23,7 +23,7 @@ DQN = [sys.executable, "-m", "dqn_cli"]
 
 def settings_for(overrides):
     found = []
-    run_hydra(lambda composed, _: found.append(resolve(composed, {})), shlex.split(overrides), [], False, None)
+    run_hydra(lambda job: found.append(resolve(job.composed, {})), shlex.split(overrides), [], False, None)
     return found[0]
 
 

@@ -137,10 +137,84 @@ class Doors(gymnasium.Env):
         return board, {"action_mask": self.mask}
 
 
+class Recall(gymnasium.Env):
+    """One of four cues shows at the first step only, and naming it `delay` steps later pays 1. Guessing gets 0.25."""
+
+    observation_space = spaces.Discrete(6)  # the cues, waiting, and the question
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, delay=8):
+        self.delay = delay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.count = int(self.np_random.integers(4)), 0
+        return self.cue, {}
+
+    def step(self, action):
+        self.count += 1
+        over = self.count > self.delay
+        return 5 if self.count >= self.delay else 4, float(over and action == self.cue), over, False, {}
+
+
+class Lock(gymnasium.Env):
+    """Four dials of five positions, to be set as shown, for five steps. Each right one pays 0.05, so the optimum is 1.
+
+    With `masked`, a wrong position of each dial is illegal, and raises.
+    """
+
+    observation_space = spaces.MultiDiscrete([5] * 4)
+    action_space = spaces.MultiDiscrete([5] * 4, start=[0, 1, -2, 0])
+
+    def __init__(self, masked=False):
+        self.masked = masked
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return self._show()
+
+    def step(self, action):
+        assert action in self.action_space
+        positions = action - self.action_space.start
+        assert not (self.masked and (positions == (self.code + 1) % 5).any()), f"illegal action {action}"
+        reward = 0.05 * np.sum(positions == self.code)
+        self.count += 1
+        obs, info = self._show()
+        return obs, reward, self.count == 5, False, info
+
+    def _show(self):
+        self.code = self.np_random.integers(5, size=4)
+        return self.code, {
+            "action_mask": tuple(np.arange(5) != (at + 1) % 5 for at in self.code)
+        } if self.masked else {}
+
+
+class Aim(gymnasium.Env):
+    """One shot in [0, 10] x [-3, 1]. It is worth 1 at (2, 0) in state 0 and at (7, -2) in state 1, and less around."""
+
+    BEST = np.array([[2, 0], [7, -2]])
+    observation_space = spaces.Discrete(2)
+    received: ClassVar[list] = []
+
+    def __init__(self, low=(0, -3), high=(10, 1)):
+        self.action_space = spaces.Box(np.array(low, float), np.array(high, float), dtype=np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(2))
+        return self.state, {}
+
+    def step(self, action):
+        assert action in self.action_space, action
+        self.received.append(action)
+        return self.state, 1 - np.square((action - self.BEST[self.state]) / (5, 2)).sum(), True, False, {}
+
+
 class Words(gymnasium.Env):
     observation_space = spaces.Text(5)
     action_space = spaces.Discrete(2)
 
 
-for env in (Count, Offset, Gamble, Beacon, Doors, Words):
+for env in (Count, Offset, Gamble, Beacon, Doors, Recall, Lock, Aim, Words):
     gymnasium.register(f"{env.__name__}-v0", env)

@@ -77,3 +77,40 @@ preset:
       lr_steps: 200_000
       target_every: 500
       epsilon: {end: 0.1, steps: 60_000}
+  CliffWalking-v1:
+    steps: 50_000
+    env: {count: 16, max_steps: 200}
+    network: {layers: linear}
+    agent: {lr: 0.1, lr_end_scale: 0.02, loss: mse, train_every: 32, target_every: 64, epsilon: {start: 0.1, end: 0.1, steps: 0}}
+  CorridorSmall-v5: &corridor
+    steps: 10_000
+    env: {count: 10}
+    network: {layers: 32N-relu}
+    log: {every: 250}
+    eval: {every: 500, episodes: 1}
+    agent: {gamma: 0.9, lr: 3e-3, learn_start: 500, train_every: 10, target_every: 100, epsilon: {steps: 3_000}}
+  CorridorSmall-v10: *corridor
+  CorridorBig-v5: &big_corridor
+    steps: 40_000
+    env: {count: 10}
+    network: {layers: 32N-relu}
+    eval: {every: 2_000, episodes: 1}
+    agent: {gamma: 0.9, lr: 3e-3, learn_start: 500, train_every: 10, target_every: 100, epsilon: {steps: 5_000}}
+  CorridorBig-v10: *big_corridor
+  Catch-v0:
+    steps: 30_000
+    env: {count: 10}
+    network: {layers: 100N-relu-100N-relu}
+    eval: {every: 5_000, episodes: 100}
+    agent: {gamma: 0.9, batch_size: 128, lr: 3e-3, lr_end_scale: 0.02, train_every: 10, target_every: 100, epsilon: {end: 0.1, steps: 10_000}}
+  Snake-v0:
+    steps: 100_000
+    env: {count: 16}
+    network: {layers: 16C3-relu-16C3-relu-64N-relu}
+    agent: {gamma: 0.9, n_step: 2, clip_reward: true, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.02, steps: 30_000}}
+  GridWorld-v0:
+    steps: 150_000
+    env: {count: 16}
+    network: {layers: 16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu}
+    eval: {episodes: 100}
+    agent: {gamma: 0.95, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.2, steps: 50_000}}

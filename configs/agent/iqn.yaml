@@ -30,5 +30,6 @@ preset:
       target_every: 10_000
       epsilon: {end: 0.01, steps: 1_000_000}
   CartPole-v1:
-    steps: 50_000
-    agent: {lr_steps: 50_000, target_every: 100, epsilon: {steps: 10_000}}
+    steps: 30_000
+    network: {layers: bn-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
+    agent: {n_step: 3, lr_steps: 30_000, target_every: 50, epsilon: {steps: 6_000}}

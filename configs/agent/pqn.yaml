@@ -39,3 +39,7 @@ preset:
     eval: {every: 1_000_000}
     checkpoint: {every: 1_000_000}
     agent: {rollout: 32, batch_size: 128, epsilon: {end: 0.001, steps: null}}
+  CartPole-v1:
+    steps: 200_000
+    network: {layers: 64N-relu-64N-relu}
+    agent: {lr: 2e-3, lr_steps: 200_000, batch_size: 256, epsilon: {end: 0.02, steps: 40_000}}

@@ -25,6 +25,7 @@ preset:
     replay: {capacity: 1_000_000}
     agent: {lr: 6.25e-5, learn_start: 20_000, target_every: 8_000}
   CartPole-v1:
-    steps: 50_000
+    steps: 30_000
+    network: {layers: bn-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
     output: {v_min: 0, atoms: 51}
-    agent: {lr_steps: 50_000, target_every: 100}
+    agent: {n_step: 3, lr_steps: 30_000, target_every: 50}

@@ -18,5 +18,5 @@ preset:
     replay: {capacity: 100_000}
     agent: {lr: 1e-4, learn_start: 1_600, target_every: 2_000}
   CartPole-v1:
-    steps: 25_000
-    agent: {lr_steps: 25_000}
+    steps: 20_000
+    agent: {n_step: 3, lr_steps: 20_000, target_every: 50}

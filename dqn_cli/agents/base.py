@@ -1,4 +1,4 @@
-"""What all Q-learning agents share: a network, its optimiser, exploration and the count of steps.
+"""What all agents share: a network, its optimiser, exploration and the count of steps.
 
 The loop calls `act`, then `learn` while the envs work, then `observe`. `learn` only queues work on the
 device; `observe` is where its results are read back.
@@ -13,29 +13,29 @@ from torch import Tensor
 from dqn_cli.agents.optimizer import Optimizer
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.errors import NotFinite
-from dqn_cli.core.graphs import on_device
 from dqn_cli.core.randomness import generator
 from dqn_cli.core.records import EnvSpec, State, Step
 from dqn_cli.core.schedules import linear
 from dqn_cli.core.settings import Settings
-from dqn_cli.networks.q_network import QNetwork
+from dqn_cli.networks import Network, make_network
 from dqn_cli.replay.buffer import Replay
 
 STATISTICS = ("loss", "q_mean", "grad_norm")  # an update's result begins with these
 
 
 class Agent(ABC):
+    network: Network
     replay: Replay | None = None
 
     def __init__(self, settings: Settings, spec: EnvSpec, compute: Compute) -> None:
         self.settings, self.spec, self.compute = settings.agent, spec, compute
-        self.network = QNetwork(spec, settings.network, settings.output, compute).placed()
-        self.optimizer = Optimizer(list(self.network.parameters()), settings.agent)
+        self.network = make_network(settings, spec, compute).placed()
+        self.acting = self.network  # whose weights are the policy
+        self.optimizer = Optimizer(self.network.trained_parameters(), settings.agent)
         self.steps = 0
         self.updates = 0
         self._huber_delta = settings.agent.huber_delta if settings.agent.loss == "huber" else None
         self._rng = generator(settings.seed, "agent")
-        self._q_values = on_device(self.network.q_values, compute)
         self._unread: list[Tensor] = []
 
     @property
@@ -59,21 +59,27 @@ class Agent(ABC):
     def learn(self) -> None:
         """Make the updates that have come due."""
 
-    def observe(self, action: np.ndarray, step: Step) -> np.ndarray:
-        """Take in a step's outcome. Returns the STATISTICS of the updates since the last call, a row for each."""
+    def observe(self, action: np.ndarray, reward: np.ndarray, continues: np.ndarray, step: Step) -> np.ndarray:
+        """Take in a step, and the `learner_view` of it. Returns the STATISTICS of each update since the last call."""
         results = np.empty((0, len(STATISTICS)), np.float32)
         if self._unread:
             results = torch.stack(self._unread).cpu().numpy()
             self._unread.clear()
             self._check_finite(results)
-        self._remember(action, step, results[:, len(STATISTICS) :])
+        self._take_errors(results[:, len(STATISTICS) :])
+        self._remember(action, reward, continues, step)
         self.steps += len(action)
         return results[:, : len(STATISTICS)]
 
     def learner_view(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """The rewards that are learned from, and where the bootstrap continues."""
-        reward = step.reward.clip(-1, 1) if self.settings.clip_reward else step.reward
-        return reward, ~(step.terminated | (step.life_lost & self.settings.life_terminal))
+        settings = self.settings
+        reward = step.reward.clip(settings.reward_min, settings.reward_max) if settings.clip_reward else step.reward
+        return reward * settings.reward_scale, ~(step.terminated | (step.life_lost & settings.life_terminal))
+
+    def start_from(self, weights: State) -> None:
+        """Replace some or all of a new network's weights."""
+        self.network.load_state_dict(weights, strict=False)
 
     def check_weights(self) -> None:
         for name, weight in self.network.named_parameters():
@@ -81,7 +87,7 @@ class Agent(ABC):
                 raise NotFinite(f"the network's weights ({name}) hold NaN or infinity")
 
     def state_dict(self) -> State:
-        """All but the online weights, which the policy file holds, and the replay."""
+        """All but the acting weights, which the policy file holds, and the replay."""
         return {
             "steps": self.steps,
             "updates": self.updates,
@@ -95,11 +101,10 @@ class Agent(ABC):
         self.optimizer.load_state_dict(state["optimizer"])
 
     @abstractmethod
-    def _remember(self, action: np.ndarray, step: Step, errors: np.ndarray) -> None:
-        """`errors` is whatever followed the STATISTICS in each update's result."""
+    def _remember(self, action: np.ndarray, reward: np.ndarray, continues: np.ndarray, step: Step) -> None: ...
 
-    def _host_q_values(self, obs: np.ndarray) -> np.ndarray:
-        return self._q_values(obs).cpu().numpy()
+    def _take_errors(self, errors: np.ndarray) -> None:  # noqa: B027 (most agents have none)
+        """`errors` is whatever followed the STATISTICS in each update's result."""
 
     def _minimize(self, loss: Tensor, q: Tensor) -> Tensor:
         """One optimiser step; returns its STATISTICS."""

@@ -3,6 +3,9 @@
 `discount` is gamma ** n, or 0 where the bootstrap ended.
 """
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -53,8 +56,22 @@ def quantile_loss(quantiles: Tensor, fractions: Tensor, targets: Tensor, delta: 
     return (loss.float() + slope.float() * (quantiles - quantiles.detach())).sum(1)
 
 
-def greedy_action(q: Tensor, mask: Tensor | None) -> Tensor:
-    return (q if mask is None else q.masked_fill(~mask, -torch.inf)).argmax(1)
+def greedy_action(q: Tensor, mask: Tensor | None, groups: tuple[int, ...] = ()) -> Tensor:
+    """The best legal output [B], or the best of each group [B, G]."""
+    q = q if mask is None else q.masked_fill(~mask, -torch.inf)
+    if not groups:
+        return q.argmax(1)
+    return torch.stack([q[:, end - size : end].argmax(1) + (end - size) for size, end in _spans(groups)], 1)
+
+
+def pick(outputs: Tensor, action: Tensor) -> Tensor:
+    """[B, K] from [B, A, K]. A grouped action is worth the mean of its choices (Seyde et al., 2023)."""
+    chosen = outputs.gather(1, action.view(len(action), -1, 1).expand(-1, -1, outputs.shape[2]))
+    return chosen.squeeze(1) if action.ndim == 1 else chosen.mean(1)
+
+
+def _spans(groups: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    return zip(groups, itertools.accumulate(groups), strict=True)
 
 
 def soft_policy(q: Tensor, mask: Tensor | None, temperature: float) -> tuple[Tensor, Tensor]:

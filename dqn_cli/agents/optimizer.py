@@ -20,17 +20,21 @@ class Optimizer:
         self._means = [torch.zeros_like(parameter) for parameter in parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in parameters]
         self._steps = [torch.zeros((), device=self._device) for _ in parameters]
+        self._velocities = [torch.zeros_like(parameter) for parameter in parameters if settings.rmsprop_momentum]
+        self._decaying = [parameter for parameter in parameters if parameter.ndim > 1 and settings.weight_decay]
         self._cuda = self._device.type == "cuda"
         # Changed in place, so that a CUDA graph sees it.
         self.lr = torch.tensor(settings.lr, device=self._device if self._cuda else "cpu")
 
     def minimize(self, loss: Tensor) -> Tensor:
         """Take one step, and return the gradient's norm before clipping."""
-        loss.backward()
+        loss.backward(inputs=self._parameters)
         with torch.no_grad():
             grads = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
             norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
             limit = self._settings.max_grad_norm
+            if self._decaying:
+                torch._foreach_mul_(self._decaying, 1 - self.lr * self._settings.weight_decay)
             self._step(grads, None if limit is None else (norm / limit).clamp(min=1))
         for parameter in self._parameters:
             parameter.grad = None
@@ -55,17 +59,25 @@ class Optimizer:
                 beta1=0.9, beta2=0.999, eps=eps, weight_decay=0.0,
             )  # fmt: skip
             return
-        # torch's RMSProp adds epsilon outside the root. The papers' values mean something else there.
-        rate = 1 - self._settings.rmsprop_decay
-        for parameter, grad, mean, square in zip(*moments, strict=True):
+        steps = [grad.mul_(lr) for grad in (grads if kind == "sgd" else self._rmsprop_directions(grads))]
+        if self._velocities:
+            torch._foreach_mul_(self._velocities, self._settings.rmsprop_momentum)
+            torch._foreach_add_(self._velocities, steps)
+        torch._foreach_sub_(self._parameters, self._velocities or steps)
+
+    def _rmsprop_directions(self, grads: list[Tensor]) -> list[Tensor]:
+        """torch's RMSProp adds epsilon outside the root. The papers' values mean something else there."""
+        settings, rate = self._settings, 1 - self._settings.rmsprop_decay
+        for grad, mean, square in zip(grads, self._means, self._squares, strict=True):
             square.mul_(1 - rate).addcmul_(grad, grad, value=rate)
-            if kind == "rmsprop_centered":
+            if settings.optimizer == "rmsprop_centered":
                 mean.lerp_(grad, rate)
-            spread = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0).add_(eps).sqrt_()
-            parameter.addcdiv_(grad.mul_(lr), spread, value=-1)
+            grad.div_(torch.addcmul(square, mean, mean, value=-1).clamp_(min=0).add_(settings.optimizer_eps).sqrt_())
+        return grads
 
     def state_dict(self) -> State:
-        return {"means": self._means, "squares": self._squares, "steps": self._steps}
+        state = {"means": self._means, "squares": self._squares, "steps": self._steps}
+        return {**state, "velocities": self._velocities} if self._velocities else state
 
     def load_state_dict(self, state: State) -> None:
         for name, tensors in self.state_dict().items():

@@ -1,41 +1,37 @@
 """Q-learning from a replay. DQN, Double, C51, QR-DQN, IQN, Munchausen and Rainbow are settings of this class."""
 
-import copy
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dqn_cli.agents import losses
-from dqn_cli.agents.augment import random_shift
-from dqn_cli.agents.base import STATISTICS, Agent
 from dqn_cli.agents.exploration import epsilon_greedy
+from dqn_cli.agents.off_policy import OffPolicyAgent
 from dqn_cli.core.compute import Compute
-from dqn_cli.core.graphs import on_device
-from dqn_cli.core.records import Batch, EnvSpec, State, Step
-from dqn_cli.core.schedules import linear, periods_between
+from dqn_cli.core.graphs import read_back
+from dqn_cli.core.records import Batch, EnvSpec
 from dqn_cli.core.settings import Settings
-from dqn_cli.networks.q_network import midpoints
-from dqn_cli.replay.buffer import Replay
+from dqn_cli.networks.q_network import QNetwork, midpoints
 
 # Transitions, and their inputs, that are prepared at once. More would no longer stay in the processor's cache.
 MOST_TOGETHER = 1024
 MOST_INPUTS_TOGETHER = 1_000_000
 
+View = Callable[[QNetwork], Tensor]  # the features that a network gives some states
 
-class QAgent(Agent):
-    replay: Replay
+
+class QAgent(OffPolicyAgent):
+    network: QNetwork
+    target: QNetwork
+    acting: QNetwork
 
     def __init__(self, settings: Settings, spec: EnvSpec, compute: Compute) -> None:
         super().__init__(settings, spec, compute)
-        agent = settings.agent
-        self._replay_settings, self._atoms = settings.replay, settings.output.atoms
-        self.replay = Replay(settings.replay, spec, settings.env.count, agent.n_step, agent.gamma, settings.seed)
-        self.target = copy.deepcopy(self.network).requires_grad_(False) if agent.target_every else self.network
-        self._learned_to = 0  # the step up to which updates and syncs have been made
-        self._awaiting_priorities: list[np.ndarray] = []
-        self._update = on_device(self.update, compute)
+        agent, self._atoms = settings.agent, settings.output.atoms
+        self._q_values = read_back(self.acting.q_values, compute)
         # Where an update changes neither what the next one draws nor its targets, a CPU does better to prepare
         # several at once. A noisy target would then give them all the same noise.
         independent = agent.target_every and not (agent.double or settings.replay.prioritized or settings.output.noisy)
@@ -44,144 +40,75 @@ class QAgent(Agent):
         )
         self._together = max(1, fit) if independent and compute.device.type == "cpu" else 1
 
-    def begin(self, first: Step) -> None:
-        self.replay.begin(first)
-
     def act(self, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return self._explore(lambda: self._q_values(obs), mask)
+
+    def update(self, *fields: Tensor) -> Tensor:
+        batch = Batch(*fields)
+        now = _view_of(batch.obs)
+        return self._fit(now, batch.action, batch.weight, self._target(batch, now, _view_of(batch.next_obs)))
+
+    def _explore(self, q_values: Callable[[], np.ndarray], mask: np.ndarray) -> np.ndarray:
         epsilon = 1.0 if self.steps < self.settings.learn_start else self.epsilon
-        return epsilon_greedy(lambda: self._host_q_values(obs), mask, epsilon, self._rng)
+        return epsilon_greedy(q_values, mask, epsilon, self._rng, self.spec.groups)
 
-    def learn(self) -> None:
-        settings, before = self.settings, self._learned_to
-        self._learned_to = self.steps
-        # Counting what the replay took in, not steps, makes a run that lost its replay refill it first.
-        if self.replay.rows * self.replay.envs < max(settings.learn_start, 1):
-            return
-        if due := settings.updates * periods_between(settings.train_every, before, self.steps):
-            self.optimizer.lr.fill_(self.lr)
-            for done in range(0, due, self._together):
-                if (count := min(self._together, due - done)) > 1:
-                    self._update_together(count)
-                else:
-                    self._update_once()
-        if syncs := periods_between(settings.target_every, before, self.steps):
-            self.sync_target(1 - (1 - settings.tau) ** syncs)
-
-    @torch.no_grad()
-    def sync_target(self, share: float) -> None:
-        for target, online in zip(self.target.parameters(), self.network.parameters(), strict=True):
-            if share == 1:
-                target.copy_(online)
-            else:
-                target.lerp_(online, share)
-
-    def update(self, *batch: Tensor) -> Tensor:
-        """One gradient step on the fields of a `Batch`."""
-        obs, _, action, *_, weight = batch
-        return self._fit(obs, action, weight, self._target(*batch[:-1]))
-
-    def _fit(self, obs: Tensor, action: Tensor, weight: Tensor, target: Tensor) -> Tensor:
-        """Returns the STATISTICS and then, if the replay is prioritised, each transition's error."""
-        network, fractions = self.network, self._draw_fractions(obs)
-        taken = _pick(network(obs, fractions), action)
+    def _fit(self, now: View, action: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+        network, fractions = self.network, self._draw_fractions(action)
+        with network.fitting():
+            taken = losses.pick(network.outputs(now(network), fractions), action)
+        q = network.expectation(taken.detach())
         if network.distribution == "scalar":
             loss = losses.td_loss(taken, target, self._huber_delta)
-        elif network.distribution == "c51":
+            return self._minimize_weighted(loss, q, weight, lambda: target[:, 0] - q)
+        if network.distribution == "c51":  # its error is the KL divergence, as in Rainbow
             loss = -(target * taken.log_softmax(1)).sum(1)
-        else:
-            fractions = midpoints(self._atoms, obs.device) if fractions is None else fractions
-            loss = losses.quantile_loss(taken, fractions, target, self.settings.huber_delta)
-        q = network.expectation(taken.detach())
-        if not self.replay.priorities:
-            return self._minimize(loss.mean(), q)
-        if network.distribution == "scalar":
-            error = target[:, 0] - q
-        elif network.distribution == "c51":
-            error = loss.detach() + torch.xlogy(target, target).sum(1)  # the KL divergence, as in Rainbow
-        else:
-            error = loss.detach()
-        return torch.cat([self._minimize((loss.view(-1) * weight).mean(), q), error])
-
-    def state_dict(self) -> State:
-        target = self.target.state_dict() if self.target is not self.network else None
-        return {**super().state_dict(), "target": target, "learned_to": self._learned_to}
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self._learned_to = state["learned_to"]
-        if state["target"] is not None:
-            self.target.load_state_dict(state["target"])
+            return self._minimize_weighted(loss, q, weight, lambda: loss.detach() + torch.xlogy(target, target).sum(1))
+        fractions = midpoints(self._atoms, q.device) if fractions is None else fractions
+        loss = losses.quantile_loss(taken, fractions, target, self.settings.huber_delta)
+        return self._minimize_weighted(loss, q, weight, loss.detach)
 
     @torch.no_grad()
-    def _target(
-        self,
-        obs: Tensor,
-        mask: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        discount: Tensor,
-        next_obs: Tensor,
-        next_mask: Tensor,
-    ) -> Tensor:
+    def _target(self, batch: Batch[Tensor], now: View, then: View) -> Tensor:
         """[B, K]: a value, quantiles, or probabilities on the support."""
-        settings, categorical = self.settings, self.network.distribution == "c51"
-        legal, next_legal = (mask, next_mask) if self.spec.mask_source else (None, None)
-        outputs = self.target(next_obs, self._draw_fractions(next_obs))
-        next_q = self.network.q_values(next_obs) if settings.double else self.target.expectation(outputs)
-        if categorical:
+        settings, online, target = self.settings, self.network, self.target
+        legal, next_legal = (batch.mask, batch.next_mask) if self.spec.mask_source else (None, None)
+        reward, discount = batch.reward, batch.discount
+        outputs = target.outputs(then(target), self._draw_fractions(reward))
+        next_q = target.expectation(online.outputs(then(online)) if settings.double else outputs)
+        if online.distribution == "c51":
             outputs = outputs.softmax(-1)
         if settings.munchausen:  # Vieillard et al., 2020
-            _, log_policy = losses.soft_policy(self.target.q_values(obs), legal, settings.munchausen_tau)
-            bonus = settings.munchausen_alpha * _pick(log_policy[:, :, None], action)[:, 0].clamp(min=-1)
+            q = target.expectation(target.outputs(now(target)))
+            _, log_policy = losses.soft_policy(q, legal, settings.munchausen_tau)
+            bonus = settings.munchausen_alpha * losses.pick(log_policy[:, :, None], batch.action)[:, 0].clamp(min=-1)
             next_policy, next_log_policy = losses.soft_policy(next_q, next_legal, settings.munchausen_tau)
             reward = reward + bonus - discount * (next_policy * next_log_policy).sum(1)
             following = (next_policy[:, :, None] * outputs).sum(1)
         else:
-            following = _pick(outputs, losses.greedy_action(next_q, next_legal))
-        if categorical:
-            return losses.project(following, self.network.support, reward, discount)
+            following = losses.pick(outputs, losses.greedy_action(next_q, next_legal, self.spec.groups))
+        if online.distribution == "c51":
+            return losses.project(following, online.support, reward, discount)
         return torch.addcmul(reward[:, None], discount[:, None], following)
 
-    def _draw_fractions(self, obs: Tensor) -> Tensor | None:
-        return torch.rand(len(obs), self._atoms, device=obs.device) if self.network.distribution == "iqn" else None
+    def _draw_fractions(self, like: Tensor) -> Tensor | None:
+        return torch.rand(len(like), self._atoms, device=like.device) if self.network.distribution == "iqn" else None
 
-    def _sample(self, size: int) -> tuple[Batch, np.ndarray]:
-        beta = linear(self._replay_settings.beta, 1, self._replay_settings.beta_steps or 1, self.steps)
-        batch, slots = self.replay.sample(size, beta)
-        if shift := self.settings.shift:
-            batch = batch._replace(
-                obs=random_shift(batch.obs, shift, self._rng), next_obs=random_shift(batch.next_obs, shift, self._rng)
-            )
-        return batch, slots
+    def _make_updates(self, count: int) -> None:
+        for done in range(0, count, self._together):
+            if (together := min(self._together, count - done)) > 1:
+                self._update_together(together)
+            else:
+                self._update_once()
 
     def _update_together(self, count: int) -> None:
         """Updates whose batches are drawn, and whose targets are computed, in one go."""
         size = self.settings.batch_size
-        batch = [torch.from_numpy(field) for field in self._sample(count * size)[0]]
-        obs, _, action, *_, weight = batch
-        for piece in zip(
-            *(field.split(size) for field in (obs, action, weight, self._target(*batch[:-1]))), strict=True
-        ):
-            self._record(self._fit(*piece))
-
-    def _update_once(self) -> None:
-        batch, slots = self._sample(self.settings.batch_size)
-        result = self._update(*batch)
-        self._record(result)
-        if not self.replay.priorities:
-            return
-        if self.compute.device.type != "cpu":  # reading the errors now would stall the GPU
-            self._awaiting_priorities.append(slots)
-        elif result.isfinite().all():
-            self.replay.priorities.update(slots, result[len(STATISTICS) :].numpy())
-
-    def _remember(self, action: np.ndarray, step: Step, errors: np.ndarray) -> None:
-        if self.replay.priorities and self._awaiting_priorities:
-            self.replay.priorities.update(np.concatenate(self._awaiting_priorities), errors.ravel())
-            self._awaiting_priorities.clear()
-        self.replay.add(action, *self.learner_view(step), step)
+        batch = Batch(*map(torch.from_numpy, self._sample(count * size)[0]))
+        target = self._target(batch, _view_of(batch.obs), _view_of(batch.next_obs))
+        fields = (field.split(size) for field in (batch.obs, batch.action, batch.weight, target))
+        for obs, *rest in zip(*fields, strict=True):
+            self._record(self._fit(_view_of(obs), *rest))
 
 
-def _pick(outputs: Tensor, action: Tensor) -> Tensor:
-    """[B, K] from [B, A, K]."""
-    return outputs.gather(1, action[:, None, None].expand(-1, 1, outputs.shape[2])).squeeze(1)
+def _view_of(obs: Tensor) -> View:
+    return lambda network: network.features(obs)

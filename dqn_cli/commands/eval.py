@@ -6,21 +6,21 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from statistics import fmean
 
+from dqn_cli.commands.loading import named_policy
 from dqn_cli.core.compute import Compute, default_threads, tuned_process
 from dqn_cli.policy import Policy
 from dqn_cli.run.evaluate import evaluate
-from dqn_cli.run.scores import human_normalized, mean_interval
-from dqn_cli.store.policy_file import find_policy
+from dqn_cli.study.published import human_normalized
+from dqn_cli.study.statistics import mean_interval
 
 
 def run(args: Namespace) -> None:
-    saved, path = find_policy(args.checkpoint)
-    env_id = saved.settings.env.id
-    epsilon = saved.settings.eval.epsilon if args.epsilon is None else args.epsilon
+    saved, path = named_policy(args)
+    env_id, epsilon = saved.settings.env.id, saved.settings.eval.epsilon
     threads = default_threads(saved.spec)
     # An env that prints must not spoil the JSON.
     with tuned_process(Compute(threads=threads)), redirect_stdout(sys.stderr):
-        episodes = evaluate(Policy(saved), args.episodes, args.seed, epsilon, max_steps=args.max_steps, threads=threads)
+        episodes = evaluate(Policy(saved), args.episodes, args.seed, max_steps=args.max_steps, threads=threads)
     returns = [episode.score for episode in episodes]
     cut_off = [episode.cut_off for episode in episodes]
     mean, interval = fmean(returns), mean_interval(returns)

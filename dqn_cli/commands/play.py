@@ -3,14 +3,18 @@
 from argparse import Namespace
 from contextlib import closing, suppress
 
+import numpy as np
+
+from dqn_cli.agents.exploration import best_legal
+from dqn_cli.commands.loading import named_policy
 from dqn_cli.core.compute import Compute, tuned_process
 from dqn_cli.core.errors import UserError
 from dqn_cli.envs.base import VectorEnv
+from dqn_cli.media.value_panel import ValuePanel
 from dqn_cli.media.video import Video
 from dqn_cli.media.window import Window
 from dqn_cli.policy import Policy
 from dqn_cli.run.evaluate import Episode, evaluate
-from dqn_cli.store.policy_file import find_policy
 
 
 class _WindowClosed(Exception):
@@ -18,9 +22,11 @@ class _WindowClosed(Exception):
 
 
 def run(args: Namespace) -> None:
-    saved, path = find_policy(args.checkpoint)
+    saved, path = named_policy(args)
+    policy, panel = Policy(saved), ValuePanel(saved.spec.action_names)
+    if args.q_values and not policy.has_q_values:
+        raise UserError(f"--q-values: agent={saved.settings.agent.name} has no value for each action. Leave it out.")
     screen = Video(args.video) if args.video else _window(saved.settings.env.id)
-    epsilon = saved.settings.eval.epsilon if args.epsilon is None else args.epsilon
     print(f"{path}: {saved.settings.env.id} after {saved.step:,} steps", flush=True)
     reported = 0
 
@@ -29,22 +35,23 @@ def run(args: Namespace) -> None:
         for number, episode in enumerate(finished[reported:], reported + 1):
             ending = ", cut off" if episode.cut_off else ""
             print(f"episode {number}: return {episode.score:g} in {episode.length} steps{ending}", flush=True)
+            panel.start_episode()
         reported = len(finished)
 
-    def show(envs: VectorEnv, finished: list[Episode]) -> None:
+    def show(envs: VectorEnv, scores: np.ndarray, finished: list[Episode]) -> None:
         report(finished)
+        frame, legal = envs.render(), envs.latest.mask[0]
+        if args.q_values:
+            frame = panel.beside(frame, scores[0], legal, np.ravel(best_legal(scores[0], legal, saved.spec.groups)))
         if isinstance(screen, Video):
-            screen.add(envs.render(), envs.frames_per_second)
+            screen.add(frame, envs.frames_per_second)
         elif screen.is_open:
-            screen.show(envs.render(), 1 / envs.frames_per_second)
+            screen.show(frame, 1 / envs.frames_per_second)
         else:
             raise _WindowClosed
 
     with tuned_process(Compute()), closing(screen), suppress(_WindowClosed):
-        policy = Policy(saved)
-        report(
-            evaluate(policy, args.episodes, args.seed, epsilon, max_steps=args.max_steps, render=True, each_step=show)
-        )
+        report(evaluate(policy, args.episodes, args.seed, max_steps=args.max_steps, render=True, each_step=show))
     if args.video:
         print(f"wrote {args.video}")
 

@@ -1,23 +1,25 @@
 """dqn train"""
 
-import time
+import tempfile
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from dqn_cli.config.hydra_app import key_of, parse_values, run_hydra
-from dqn_cli.config.keys import GROUPS, Flat, to_settings
+from dqn_cli.commands import sweep
+from dqn_cli.config.hydra_app import Job, key_of, parse_values, quoted, run_hydra
+from dqn_cli.config.keys import GROUPS, to_settings
 from dqn_cli.config.layers import override_saved, resolve
+from dqn_cli.config.legacy import FLAGS
+from dqn_cli.config.plugins import chosen_plugins
+from dqn_cli.config.suites import expand_suite
 from dqn_cli.config.user_file import read_settings_file
 from dqn_cli.core.console import warn
 from dqn_cli.core.errors import UserError, suggest
-from dqn_cli.core.settings import Settings
+from dqn_cli.core.settings import Flat, Settings
 from dqn_cli.run import launch
 from dqn_cli.run.record import config_text
 from dqn_cli.store.checkpoints import Checkpoints
 from dqn_cli.store.folders import RunFolders, find_run
-from dqn_cli.store.metric_log import METRICS
 
 _HYDRA_FLAGS_WITH_VALUE = ("--info", "-i", "--package", "-p")
 _HYDRA_FLAGS = (*_HYDRA_FLAGS_WITH_VALUE, "--hydra-help", "--resolve", "--run", "-r", "--shell-completion", "-sc")
@@ -32,6 +34,7 @@ def run(args: Namespace) -> None:
             raise UserError("--resume uses the run's saved config, and takes only --dry-run and key=value settings.")
         _resume(args, parse_values(overrides))
         return
+    overrides, plugins = expand_suite(overrides, args.multirun), chosen_plugins(overrides, args.multirun)
     from_file: Flat = {}
     if args.config:
         chosen, from_file = read_settings_file(args.config)
@@ -45,7 +48,14 @@ def run(args: Namespace) -> None:
         flags += ["--cfg", args.cfg]
     elif args.cfg:
         flags = []  # what the job prints is already resolved
-    run_hydra(partial(_job, args, from_file), overrides, flags, args.multirun, args.config_dir)
+    if args.multirun and not (args.cfg or args.dry_run):
+        sweep.run(overrides, flags, from_file, plugins, args.config_dir)
+        return
+    if args.cfg == "job" or args.dry_run:  # nothing is launched elsewhere
+        overrides = [text for text in overrides if not key_of(text).startswith(("hydra/launcher", "hydra.launcher"))]
+    with tempfile.TemporaryDirectory(prefix="dqn-") as folder:  # for the note that Hydra makes of a sweep
+        overrides = [f"hydra.sweep.dir={quoted(folder)}", *overrides] if args.multirun else overrides
+        run_hydra(partial(_job, args, from_file), overrides, flags, args.multirun, args.config_dir)
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -54,7 +64,9 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     overrides: list[str] = []
     for previous, text in zip(["", *arguments], arguments, strict=False):
         if text.startswith("-") and (flag := text.partition("=")[0]) not in _HYDRA_FLAGS:
-            near = suggest(flag, ["--resume", "--dry-run", "--config", "--multirun", *_HYDRA_FLAGS])
+            near = suggest(
+                flag, ["--resume", "--dry-run", "--config", "--multirun", *_HYDRA_FLAGS, *(f"--{old}" for old in FLAGS)]
+            )
             raise UserError(f"{flag} is not an option of dqn train.{near} Settings are key=value, with no dashes.")
         is_flag = text.startswith("-") or (previous in _HYDRA_FLAGS_WITH_VALUE and "=" not in text)
         (flags if is_flag else overrides).append(text)
@@ -63,14 +75,14 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     return flags, overrides
 
 
-def _job(args: Namespace, from_file: Flat, composed: dict[str, Any], number: int) -> float | None:
-    settings = resolve(composed, from_file)
+def _job(args: Namespace, from_file: Flat, job: Job) -> float | None:
+    settings = resolve(job.composed, from_file)
     if args.cfg:
         print(config_text(settings), end="")
         return None
-    if args.multirun and settings.name:
-        settings.name = f"{settings.name}/{number}"
-    return launch.start(settings, time.monotonic() if number else args.launched, args.dry_run)
+    if args.multirun:  # only rehearsed, so the name may be one that the sweep would resume
+        return launch.start(settings, args.launched, True, iter([f"{settings.name or 'sweep'}/{job.number}"]))
+    return launch.start(settings, args.launched, args.dry_run)
 
 
 def _resume(args: Namespace, given: Flat) -> None:
@@ -80,7 +92,7 @@ def _resume(args: Namespace, given: Flat) -> None:
     if not folders.step_folders() and not folders.config.exists():
         raise UserError(f"{args.resume} is not part of a run's folder. A lone policy can be played but not resumed.")
     with folders.locked():
-        checkpoint = Checkpoints(folders).newest_good()
+        checkpoint = Checkpoints(folders).resume_point()
         if checkpoint:
             if named and checkpoint.folder.name not in named.parts:
                 warn(f"A run continues from its newest good checkpoint, {checkpoint.folder}, not from {named}.")
@@ -92,7 +104,5 @@ def _resume(args: Namespace, given: Flat) -> None:
 
 def _unsaved_settings(folders: RunFolders) -> Settings:
     """The settings of a run that was killed before its first save."""
-    if (metrics := folders.logs / METRICS).exists() and metrics.stat().st_size:
-        raise UserError(f"{folders.checkpoints} holds no checkpoint. Put it back beside {folders.logs} to resume.")
     chosen, values = read_settings_file(folders.config)
     return to_settings(values | {GROUPS[group]: choice for group, choice in chosen.items()})

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import Field, fields, is_dataclass
+from functools import cache, reduce
 from typing import Any
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from dqn_cli.core.errors import UserError, suggest
-from dqn_cli.core.settings import Settings
-
-Flat = dict[str, Any]
-KWARGS = "env.kwargs."
+from dqn_cli.core.settings import KWARGS, Flat, Settings
 
 
 def _leaves(section: Any, prefix: str = "") -> Iterator[tuple[str, Field[Any]]]:
@@ -24,17 +22,6 @@ def _leaves(section: Any, prefix: str = "") -> Iterator[tuple[str, Field[Any]]]:
 
 
 FIELDS = dict(_leaves(Settings))
-
-
-def flatten(tree: dict[Any, Any], prefix: str = "") -> Flat:
-    """Leaves that Hydra marks as missing are left out. Each of the env's own arguments stays whole."""
-    flat: Flat = {}
-    for key, value in tree.items():
-        if isinstance(value, dict) and prefix != KWARGS:
-            flat |= flatten(value, f"{prefix}{key}.")
-        elif value != "???":
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 def check_key(key: str) -> None:
@@ -50,23 +37,31 @@ GROUPS = {"env": "env.id", "network": "network.name", "output": "output.dueling"
 
 def to_settings(flat: Flat) -> Settings:
     """Lay values over the defaults, checking each one's name, type and limits."""
-    typed = OmegaConf.structured(Settings)
+    settings, typed, kwargs = Settings(), _converter(), OmegaConf.create()
     for key, value in flat.items():
         check_key(key)
         if key.startswith(KWARGS):
-            OmegaConf.update(typed, key, value, force_add=True)
+            OmegaConf.update(kwargs, key.removeprefix(KWARGS), value)
             continue
         try:
-            OmegaConf.update(typed, key, _whole_if_possible(key, value))
+            OmegaConf.update(typed, key, _whole_if_possible(key, value), merge=False)
             converted = OmegaConf.select(typed, key)
         except (OmegaConfBaseException, ValueError, OverflowError):
             raise UserError(f"{key}={_shown(value)} is not valid: it must be {describe(key)}.") from None
         if not _within_limits(FIELDS[key], value, converted):
             near = suggest(str(value), FIELDS[key].metadata.get("choices", ()))
             raise UserError(f"{key}={_shown(value)} is not valid: it must be {describe(key)}.{near}")
-    settings = OmegaConf.to_object(typed)
-    assert isinstance(settings, Settings)
+        *sections, name = key.split(".")
+        plain = OmegaConf.to_object(converted) if OmegaConf.is_config(converted) else converted
+        setattr(reduce(getattr, sections, settings), name, plain)
+    settings.env.kwargs |= OmegaConf.to_object(kwargs)  # type: ignore[arg-type]
     return settings
+
+
+@cache
+def _converter() -> DictConfig:
+    """A scratch config that converts what is written to it. Building one takes a tenth of a second."""
+    return OmegaConf.structured(Settings)
 
 
 def describe(key: str) -> str:

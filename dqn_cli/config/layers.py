@@ -1,20 +1,22 @@
 """Resolving a run's settings.
 
 From weakest to strongest: the schema's defaults, the basics for the env's family, the agent's preset, its
-tuning for the family, its tuning for the id, and what the user gave. Hydra composes the last of these, and
-brings the preset along; the rest wait until the env has been made, because that decides its family.
+tuning for the family, its tuning for the id, the network of a checkpoint that it starts from, and what the user gave.
+Hydra composes the last of these, and brings the preset along; the rest wait until the env has been made, because
+that decides its family.
 """
 
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
 
-from dqn_cli.config.keys import Flat, flatten, to_settings
+from dqn_cli.config.keys import to_settings
 from dqn_cli.config.rules import check_combination
 from dqn_cli.core.errors import UserError
-from dqn_cli.core.settings import EnvSettings, Settings
+from dqn_cli.core.settings import EnvSettings, Flat, Settings, TransferSettings, flatten
 from dqn_cli.envs import make_envs
 from dqn_cli.envs.registry import atari_arguments, registration
+from dqn_cli.store.policy_file import find_policy
 
 # What a saved run may change: nothing here alters what is learned, beyond the rounding of another device.
 RESUMABLE = ("steps", "minutes", "device", "display", "log.", "eval.", "checkpoint.", "compute.")
@@ -22,20 +24,21 @@ RESUMABLE = ("steps", "minutes", "device", "display", "log.", "eval.", "checkpoi
 
 def resolve(composed: dict[str, Any], from_file: Flat) -> Settings:
     """`composed` is Hydra's config, in which every value that nobody gave is missing."""
-    basics, preset = composed.pop("families"), composed.pop("preset")
-    given = from_file | flatten(composed)
-    asked = to_settings(given).env
-    family = _family(asked)
+    basics, preset = composed["families"], composed["preset"]
+    given = from_file | flatten({key: value for key, value in composed.items() if key not in ("families", "preset")})
+    asked = to_settings(given)
+    family, actions = _kinds(asked.env)
     sections = [
         "base",
         *(["image"] if family == "atari" else []),
         family,
-        registration(asked.id).id.removeprefix("ALE/"),
+        registration(asked.env.id).id.removeprefix("ALE/"),
     ]
     tuned: Flat = {}
     for table in (basics, preset):
         for section in sections:
             tuned |= flatten(table.get(section) or {})
+    tuned |= _inherited(asked.transfer, family)
     settings = to_settings(tuned | given)
     if settings.network.layers is None:
         settings.network.layers = tuned["network.layers"]
@@ -44,7 +47,7 @@ def resolve(composed: dict[str, Any], from_file: Flat) -> Settings:
     assert horizon is not None
     if settings.minutes and "steps" not in given:
         settings.steps = None
-    check_combination(settings, family, untouched, given)
+    check_combination(settings, family, actions, untouched, given)
     # Fixed now, so that extending the run later does not stretch them.
     if settings.agent.epsilon.steps is None:
         settings.agent.epsilon.steps = horizon // 10
@@ -77,8 +80,20 @@ def override_saved(saved: Settings, given: Flat, step: int) -> Settings:
     return settings
 
 
-def _family(env: EnvSettings) -> str:
+def _kinds(env: EnvSettings) -> tuple[str, str]:
+    """Of the env's observations and of its actions."""
     if atari_arguments(env.id):
-        return "atari"
+        return "atari", "discrete"
     with closing(make_envs(replace(env, count=1), seed=0)) as envs:
-        return envs.spec.family
+        return envs.spec.family, envs.spec.action_kind
+
+
+def _inherited(transfer: TransferSettings, family: str) -> Flat:
+    """The settings without which another run's weights would not fit, or would mean something else."""
+    if transfer.checkpoint is None:
+        return {}
+    keys = ["network.layers", "network.width", "network.layer_norm", "env.history"]
+    keys += ["env.rescale"] if family == "vector" else ["env.size"]
+    keys += ["network.memory", "output.", "agent.critics"] if transfer.part == "all" else []
+    source = flatten(asdict(find_policy(transfer.checkpoint)[0].settings))
+    return {key: value for key, value in source.items() if key.startswith(tuple(keys))}

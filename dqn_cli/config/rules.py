@@ -3,14 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from dqn_cli.config.keys import Flat, flatten
+from dqn_cli.agents.recurrent import sequence_steps
 from dqn_cli.core.errors import UserError
-from dqn_cli.core.settings import Settings
+from dqn_cli.core.settings import ROLLOUT_KINDS, Flat, Settings, flatten
 from dqn_cli.networks.layer_string import parse_layers
 
+# Settings that only some kinds of agent read.
+_READ_BY = {
+    ("agent.rollout", "agent.trace_lambda"): ROLLOUT_KINDS,
+    ("agent.epochs",): ("pqn", "sarsa"),
+    ("agent.noise.", "agent.critics", "agent.actor_"): ("ddpg",),
+    ("agent.workers", "agent.entropy", "agent.value_weight"): ("a3c",),
+    ("agent.batch_size", "agent.loss", "agent.huber_delta"): ("q", "pqn", "sarsa", "ddpg"),
+    ("agent.epsilon.", "output."): ("q", "pqn", "sarsa"),
+    ("agent.double", "agent.munchausen", "agent.act_with_target", "network.memory"): ("q",),
+}
 
-def check_combination(settings: Settings, family: str, preset: Settings, given: Flat) -> None:
+
+def check_combination(settings: Settings, family: str, actions: str, preset: Settings, given: Flat) -> None:
     """`preset` is what the run would use if the user had given no values."""
+    _check_actions(settings, actions)
     actual, expected = flatten(asdict(settings)), flatten(asdict(preset))
     changed = [key for key in actual if key in given and actual[key] != expected.get(key)]
     for prefixes, reason in _without_effect(settings, family):
@@ -21,26 +33,55 @@ def check_combination(settings: Settings, family: str, preset: Settings, given: 
         raise UserError(problem)
 
 
+def _check_actions(settings: Settings, actions: str) -> None:
+    agent, env = settings.agent, settings.env.id
+    if actions == "continuous" and agent.kind not in ("ddpg", "a3c"):
+        raise UserError(
+            f"{env} has continuous (Box) actions, and agent={agent.name} needs Discrete or grouped ones. "
+            "Use agent=td3, agent=ddpg or agent=a3c."
+        )
+    if actions != "continuous" and agent.kind == "ddpg":
+        raise UserError(
+            f"agent={agent.name} needs continuous actions, and {env} has {actions} ones. "
+            "Use agent=dqn, or an env such as Pendulum-v1."
+        )
+    if actions == "grouped" and (agent.munchausen or settings.output.distribution == "c51"):
+        raise UserError(
+            f"{env} has grouped actions, whose values are averaged; C51's probabilities and Munchausen's policy "
+            "cannot be. Use agent=dqn, agent=qrdqn or agent=iqn."
+        )
+
+
 def _without_effect(settings: Settings, family: str) -> Iterator[tuple[tuple[str, ...], str]]:
     agent, output = settings.agent, settings.output
     if family != "atari":
-        atari_only = ("env.sticky", "env.frame_skip", "env.noop_max", "env.fire", "agent.life_terminal")
+        atari_only = (
+            "env.sticky",
+            "env.frame_skip",
+            "env.noop_max",
+            "env.fire",
+            "agent.life_terminal",
+            "compute.split",
+        )
         yield atari_only, f"it is for Atari, and {settings.env.id} is not an Atari game"
     else:
         yield ("env.mask", "env.action_names"), "Atari games name their own actions and mask none"
+        yield ("env.repeat",), "on Atari, use env.frame_skip"
     if family == "vector":
         yield ("env.size", "agent.shift", "compute.layout"), "it is for images, and the observations are vectors"
     else:
         yield ("env.rescale",), "it is for vectors, and the observations are images"
     if not any(piece.kind == "conv" for piece in parse_layers(settings.network.layers or "")):
         yield ("network.width",), "it widens convolutions, and the network has none"
-    if agent.kind == "pqn":
+    if agent.kind in ROLLOUT_KINDS:
         replay_only = ("replay.", "checkpoint.replay", "agent.learn_start", "agent.train_every", "agent.updates")
-        yield replay_only, "agent=pqn learns from fresh rollouts and has no replay"
-        yield ("agent.n_step",), "agent=pqn uses lambda returns (agent.trace_lambda)"
-        yield ("agent.double", "agent.munchausen", "agent.target_every", "agent.tau"), "agent=pqn has no target network"
-    else:
-        yield ("agent.rollout", "agent.epochs", "agent.trace_lambda"), "it is for agent=pqn"
+        yield replay_only, f"agent={agent.name} learns from fresh rollouts and has no replay"
+        yield ("agent.n_step",), f"agent={agent.name} uses lambda returns (agent.trace_lambda)"
+        for_targets = ("agent.double", "agent.munchausen", "agent.target_every", "agent.tau")
+        yield for_targets, f"agent={agent.name} has no target network"
+    for prefixes, kinds in _READ_BY.items():
+        if agent.kind not in kinds:
+            yield prefixes, f"it is for agent={' or '.join('dqn' if kind == 'q' else kind for kind in kinds)}"
     if output.distribution == "scalar":
         yield ("output.atoms",), "output.distribution is scalar"
         if agent.loss != "huber":
@@ -55,8 +96,18 @@ def _without_effect(settings: Settings, family: str) -> Iterator[tuple[tuple[str
         "output.noisy is false": (output.noisy, ("output.noise",)),
         "agent.munchausen is false": (agent.munchausen, ("agent.munchausen_",)),
         "replay.prioritized is false": (settings.replay.prioritized, ("replay.alpha", "replay.beta")),
-        "agent.optimizer is not RMSProp": (agent.optimizer.startswith("rmsprop"), ("agent.rmsprop_decay",)),
-        "agent.target_every=0 means no target network": (agent.target_every, ("agent.tau", "agent.double")),
+        "agent.optimizer is not RMSProp": (agent.optimizer.startswith("rmsprop"), ("agent.rmsprop_",)),
+        "agent.optimizer is sgd": (agent.optimizer != "sgd", ("agent.optimizer_eps",)),
+        "agent.clip_reward is false": (agent.clip_reward, ("agent.reward_min", "agent.reward_max")),
+        "network.memory is 0": (settings.network.memory, ("agent.sequence", "agent.burn_in")),
+        "agent.noise.kind is not ou": (agent.noise.kind == "ou", ("agent.noise.theta",)),
+        "agent.noise.target is 0": (agent.noise.target, ("agent.noise.target_clip",)),
+        "transfer.checkpoint is not set": (settings.transfer.checkpoint, ("transfer.",)),
+        "eval.every=0 turns evaluation off": (settings.eval.every, ("eval.clip_steps",)),
+        "agent.target_every=0 means no target network": (
+            agent.target_every,
+            ("agent.tau", "agent.double", "agent.act_with_target"),
+        ),
         "agent.lr_end_scale=1 keeps the rate constant": (agent.lr_end_scale != 1, ("agent.lr_steps",)),
     }
     for reason, (on, prefixes) in switches.items():
@@ -75,16 +126,23 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         )
     if output.distribution == "c51" and output.v_min >= output.v_max:
         yield f"output.v_min={output.v_min:g} must be below output.v_max={output.v_max:g}."
-    if agent.kind == "pqn":
+    if agent.reward_min > agent.reward_max:
+        yield f"agent.reward_min={agent.reward_min:g} must not exceed agent.reward_max={agent.reward_max:g}."
+    if settings.network.memory and agent.kind != "q":
+        yield f"network.memory={settings.network.memory} needs replayed sequences of Q values. Use agent=drqn."
+    if settings.network.memory and settings.replay.prioritized:
+        yield "network.memory and replay.prioritized do not combine: priorities belong to single steps. Turn one off."
+    depth = sequence_steps(agent) if settings.network.memory else agent.n_step
+    if agent.kind in ROLLOUT_KINDS:
         if output.distribution != "scalar":
-            yield f"output.distribution={output.distribution} needs a replay agent: pqn's lambda returns are scalars."
-        if agent.batch_size > agent.rollout * count:
+            yield f"output.distribution={output.distribution} needs a replay agent: lambda returns are scalars."
+        if agent.kind != "a3c" and agent.batch_size > agent.rollout * count:
             yield (
                 f"agent.batch_size={agent.batch_size} exceeds a rollout of agent.rollout={agent.rollout} times "
                 f"env.count={count} steps. Lower the first, or raise one of the others."
             )
-    elif settings.replay.capacity < (least := max(agent.batch_size, agent.n_step * count)):
+    elif settings.replay.capacity < (least := max(agent.batch_size, depth * count)):
         yield (
-            f"replay.capacity={settings.replay.capacity} cannot hold one batch, or agent.n_step steps of every env. "
+            f"replay.capacity={settings.replay.capacity} cannot hold one batch, or {depth} step(s) of every env. "
             f"Use {least} or more."
         )

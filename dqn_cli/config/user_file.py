@@ -6,8 +6,9 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dqn_cli.config.keys import GROUPS, Flat, check_key, flatten
+from dqn_cli.config.keys import GROUPS, check_key
 from dqn_cli.core.errors import UserError
+from dqn_cli.core.settings import Flat, flatten
 
 LARGEST_FILE = 1 << 20
 

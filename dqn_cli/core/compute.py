@@ -25,6 +25,7 @@ class Compute:
     layout: str = "nchw"
     precision: str = "fp32"
     threads: int = 1
+    env_threads: int = 1
     sparse: bool = False
     graphs: bool = False
 
@@ -46,11 +47,15 @@ def choose_compute(device_name: str, wanted: ComputeSettings, spec: EnvSpec) -> 
         raise UserError("compute.sparse=true needs 8-bit images of 36x36 or more, device=cpu and fp32. Leave it out.")
     if wanted.graphs and not cuda:
         raise UserError(f"compute.graphs=true needs CUDA, and the device is {device}. Leave it out.")
+    threads = env_threads = wanted.threads or default_threads(spec)
+    if wanted.split and cpu and spec.family == "atari":
+        threads, env_threads = (threads + 1) // 2, max(1, threads // 2)
     return Compute(
         device=device,
         layout=layout,
         precision=precision,
-        threads=wanted.threads or default_threads(spec),
+        threads=threads,
+        env_threads=env_threads,
         sparse=can_be_sparse and wanted.sparse is not False,
         graphs=cuda and wanted.graphs is not False,
     )

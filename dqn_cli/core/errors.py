@@ -1,7 +1,13 @@
 """Failures that reach the user as a short message and an exit code."""
 
 import difflib
+import importlib.util
+import os
+import sys
+import traceback
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 
 class DqnError(Exception):
@@ -20,6 +26,10 @@ class EnvCrash(DqnError):
     """The environment's own code raised `__cause__`, whose traceback the user needs."""
 
 
+class WorkerDied(DqnError):
+    """A worker process ended with no word."""
+
+
 class NotFinite(DqnError):
     """A NaN or an infinity appeared in the source that the message names."""
 
@@ -30,6 +40,26 @@ class Stopped(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_code = 128 + signal_number
+
+
+def print_error(error: Exception) -> None:
+    if isinstance(error, EnvCrash) and error.__cause__:
+        traceback.print_exception(error.__cause__)
+    print(f"error: {error}", file=sys.stderr, flush=True)
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    with suppress(ModuleNotFoundError):  # of a module's parent
+        if all(map(importlib.util.find_spec, modules)):
+            return
+    raise UserError(f'{purpose} needs an extra that is not installed: pip install "dqn-cli[{extra}]"')
+
+
+def check_output_file(path: Path, flag: str, suffixes: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UserError(f"{flag} {path}: the name must end in {' or '.join(suffixes)}.")
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise UserError(f"{flag} {path}: cannot write a file there. Choose a folder that exists.")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -17,6 +17,12 @@ def on_device(function: Callable[..., Tensor], compute: Compute) -> Callable[...
     return lambda *arrays: function(*(to_device(array, compute.device) for array in arrays))
 
 
+def read_back(function: Callable[..., Tensor], compute: Compute) -> Callable[..., np.ndarray]:
+    """The same, for a result that is needed at once and needs no gradient."""
+    call = on_device(torch.no_grad()(function), compute)
+    return lambda *arrays: call(*arrays).cpu().numpy()
+
+
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -1,11 +1,12 @@
 """What envs, replay and agents hand to each other. N is envs, B batch, A actions, H frames stacked."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 State = dict[str, Any]  # tensors, arrays and plain Python values only
+Array = TypeVar("Array")  # NumPy's from the replay, torch's in an update
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,11 @@ class EnvSpec:
     dtype: str
     scale: float  # the network multiplies frames by this
     history: int
-    action_names: tuple[str, ...]
+    action_names: tuple[str, ...]  # one for each output of the network
     action_start: int  # the env's number for action 0
     mask_source: str | None  # "info", "observation", or None where every action is always legal
     encoding: State  # how one observation becomes a frame: see envs/encoding.py
+    action_space: State = field(default_factory=dict)  # empty if Discrete: see envs/actions.py
 
     @classmethod
     def of(
@@ -32,6 +34,24 @@ class EnvSpec:
     @property
     def actions(self) -> int:
         return len(self.action_names)
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        """The sizes of the groups, if an action is one choice from each of several. A choice is its output's number."""
+        return tuple(self.action_space.get("sizes", ()))
+
+    @property
+    def continuous(self) -> bool:
+        return "low" in self.action_space
+
+    @property
+    def action_kind(self) -> str:
+        return "continuous" if self.continuous else "grouped" if self.groups else "discrete"
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """Of one env's action, as agents hold it."""
+        return (self.actions,) if self.continuous else (len(self.groups),) if self.groups else ()
 
     @property
     def large_images(self) -> bool:
@@ -66,14 +86,14 @@ class Step(NamedTuple):
         return cls(obs, mask, np.zeros(len(obs)), no, no, no, obs, mask)
 
 
-class Batch(NamedTuple):
+class Batch(NamedTuple, Generic[Array]):
     """B transitions, with n-step returns folded in."""
 
-    obs: np.ndarray
-    mask: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    discount: np.ndarray  # gamma ** steps, or 0 where the bootstrap ended
-    next_obs: np.ndarray
-    next_mask: np.ndarray
-    weight: np.ndarray  # importance weight
+    obs: Array
+    mask: Array
+    action: Array
+    reward: Array
+    discount: Array  # gamma ** steps, or 0 where the bootstrap ended
+    next_obs: Array
+    next_mask: Array
+    weight: Array  # importance weight

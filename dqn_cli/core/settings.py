@@ -3,7 +3,13 @@
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
+Flat = dict[str, Any]  # settings under their dotted keys
+KWARGS = "env.kwargs."
 MOST_STEPS = 10**12
+REPLAY_KINDS = ("q", "ddpg")
+ROLLOUT_KINDS = ("pqn", "sarsa", "a3c")
+PARTS = ("torso", "all")
+OPTIMIZERS = ("adam", "radam", "rmsprop", "rmsprop_centered", "sgd")
 
 
 def setting(
@@ -24,6 +30,7 @@ class EnvSettings:
     size: int | None = setting(None, "Side that images are resized to; null shrinks larger ones to 84", 1, 512)
     rescale: bool = setting(False, "Map each bounded entry of a vector observation onto [-1, 1]")
     max_steps: int | None = setting(None, "Steps after which a game is cut off; null is the id's limit", 1, 10**7)
+    repeat: int = setting(1, "Outside Atari: times that each action is sent, with the rewards summed", 1, 1000)
     mask: bool = setting(True, "Respect the env's action mask, if it has one")
     sticky: float | None = setting(
         None, "Atari: chance that a frame repeats the last action; null follows the id", 0, 1
@@ -41,6 +48,7 @@ class NetworkSettings:
     layers: str | None = setting(None, "Layer string; null chooses one that suits the observations")
     width: int = setting(1, "Multiplies the channels of every convolution", 1, 16)
     layer_norm: bool = setting(False, "LayerNorm after every convolution and dense layer")
+    memory: int = setting(0, "Units of an LSTM before the last dense layer; 0 is none", 0, 65_536)
 
 
 @dataclass
@@ -62,37 +70,68 @@ class EpsilonSettings:
 
 
 @dataclass
+class NoiseSettings:
+    kind: str = setting("gaussian", "ddpg: exploration noise; ou is Ornstein-Uhlenbeck", choices=("gaussian", "ou"))
+    scale: float = setting(0.1, "ddpg: standard deviation of each draw, in half-widths of the action's range", 0, 100)
+    theta: float = setting(0.15, "ddpg: share of Ornstein-Uhlenbeck noise that fades each step", 0, 1)
+    target: float = setting(0.0, "ddpg: standard deviation of the noise on the target's actions", 0, 100)
+    target_clip: float = setting(0.5, "ddpg: the most that this noise may be", 0, 100)
+
+
+@dataclass
 class AgentSettings:
     name: str = setting("dqn", "Set it with `agent=`")
-    kind: str = setting("q", "Learn from a replay (q) or from fresh rollouts (pqn)", choices=("q", "pqn"))
+    kind: str = setting("q", "The algorithm that the preset uses", choices=(*REPLAY_KINDS, *ROLLOUT_KINDS))
     gamma: float = setting(0.99, "Discount", 0, 1)
     n_step: int = setting(1, "Rewards summed before the bootstrap", 1, 1000)
     double: bool = setting(False, "The online network picks the next action and the target network values it")
     munchausen: bool = setting(False, "Munchausen targets")
     munchausen_alpha: float = setting(0.9, "Weight of the log-policy bonus", 0, 1)
     munchausen_tau: float = setting(0.03, "Temperature of the soft policy", 1e-6, 100)
-    clip_reward: bool = setting(False, "The learner sees rewards clipped to [-1, 1]")
+    clip_reward: bool = setting(False, "The learner sees rewards clipped to the next two")
+    reward_min: float = setting(-1.0, "Lowest clipped reward")
+    reward_max: float = setting(1.0, "Highest clipped reward")
+    reward_scale: float = setting(1.0, "The learner sees rewards times this, after any clipping", 1e-12, 1e12)
     life_terminal: bool = setting(True, "Atari: a lost life ends the bootstrap")
-    batch_size: int = setting(64, "Transitions per update", 1, 65_536)
+    batch_size: int = setting(64, "Transitions per update; with `network.memory`, sequences", 1, 65_536)
     learn_start: int = setting(1000, "Steps of random play before the first update", 0, MOST_STEPS)
     train_every: int = setting(4, "Steps between rounds of updates", 1, 10**6)
     updates: int = setting(1, "Updates per round", 1, 10_000)
     target_every: int = setting(500, "Steps between target syncs; 0 uses no target network", 0, MOST_STEPS)
     tau: float = setting(1.0, "Share of the online weights that a sync mixes in; 1 is a hard copy", 1e-9, 1)
+    act_with_target: bool = setting(False, "The target network plays and is the policy: with a low `tau`, an average")
     loss: str = setting("huber", "Loss on a scalar TD error", choices=("huber", "mse"))
     huber_delta: float = setting(1.0, "Error at which the Huber or quantile loss turns linear", 1e-4, 1e9)
     max_grad_norm: float | None = setting(None, "Clip the gradient to this norm; null does not clip", 1e-9, 1e9)
-    optimizer: str = setting("adam", "Optimiser", choices=("adam", "radam", "rmsprop", "rmsprop_centered"))
+    optimizer: str = setting("adam", "Optimiser", choices=OPTIMIZERS)
     optimizer_eps: float = setting(1e-8, "Its epsilon; RMSProp adds it under the root, as DeepMind's did", 1e-30, 1)
     rmsprop_decay: float = setting(0.95, "Decay of RMSProp's averages", 0, 0.999999)
+    rmsprop_momentum: float = setting(0.0, "RMSProp's momentum", 0, 0.999999)
+    weight_decay: float = setting(0.0, "Each update shrinks weight matrices by this times the rate", 0, 100)
     lr: float = setting(5e-4, "Learning rate", 0)
     lr_end_scale: float = setting(1.0, "The rate moves linearly to this multiple of `agent.lr`", 0, 100)
     lr_steps: int | None = setting(None, "Step at which it gets there; null is `steps`", 1, MOST_STEPS)
     shift: int = setting(0, "Shift training images by up to this many pixels at random", 0, 32)
-    rollout: int = setting(32, "pqn: steps per env in a rollout", 1, 10_000)
-    epochs: int = setting(2, "pqn: passes over a rollout", 1, 1000)
-    trace_lambda: float = setting(0.65, "pqn: lambda of the return", 0, 1)
+    rollout: int = setting(32, "pqn, sarsa, a3c: steps per env in a rollout", 1, 10_000)
+    epochs: int = setting(2, "pqn, sarsa: passes over a rollout", 1, 1000)
+    trace_lambda: float = setting(0.65, "pqn, sarsa, a3c: lambda of the return", 0, 1)
+    sequence: int = setting(16, "With `network.memory`: steps learned from in each replayed sequence", 1, 10_000)
+    burn_in: int = setting(8, "With `network.memory`: steps before them that only fill the memory", 0, 10_000)
+    critics: int = setting(1, "ddpg: critics, of which the lowest gives the target", 1, 16)
+    actor_every: int = setting(1, "ddpg: updates of the critics per update of the actor", 1, 1000)
+    actor_lr_scale: float = setting(1.0, "ddpg: the actor's rate, as a multiple of `agent.lr`", 0, 1000)
+    workers: int | None = setting(None, "a3c: processes, each with `env.count` envs; null is one per core", 1, 256)
+    entropy: float = setting(0.01, "a3c: weight of the entropy bonus", 0, 100)
+    value_weight: float = setting(0.5, "a3c: weight of the value's squared error", 0, 100)
     epsilon: EpsilonSettings = field(default_factory=EpsilonSettings)
+    noise: NoiseSettings = field(default_factory=NoiseSettings)
+
+
+@dataclass
+class TransferSettings:
+    checkpoint: str | None = setting(None, "A run or policy whose weights a new run starts from")
+    part: str = setting("torso", "What is taken: all but the last dense layer and the head, or all", choices=PARTS)
+    freeze: bool = setting(False, "Leave the torso as it came")
 
 
 @dataclass
@@ -116,6 +155,7 @@ class EvalSettings:
     episodes: int = setting(10, "Episodes per evaluation", 1, 100_000)
     epsilon: float = setting(0.0, "Chance of a random action in evaluation and play", 0, 1)
     max_steps: int | None = setting(None, "Cap on an episode; null is the env's limit, or else 10,000", 1, 10**7)
+    clip_steps: int = setting(0, "Steps of a clip that each evaluation sends to TensorBoard; 0 sends none", 0, 10_000)
 
 
 @dataclass
@@ -131,6 +171,7 @@ class ComputeSettings:
     layout: str = setting("auto", "Memory format of images", choices=("auto", "nhwc", "nchw"))
     precision: str = setting("auto", "Arithmetic of the hidden layers", choices=("auto", "fp32", "bf16"))
     threads: int | None = setting(None, "CPU threads; null is every core for images and one otherwise", 1, 1024)
+    split: bool = setting(False, "Atari on a CPU: the emulators get half of the threads, and learning the rest")
     sparse: bool | None = setting(None, "Convolve only the patches that differ in a batch; null is on for fp32 CPUs")
     graphs: bool | None = setting(None, "Run as CUDA graphs; null is on for CUDA")
 
@@ -148,10 +189,22 @@ class Settings:
     output: OutputSettings = field(default_factory=OutputSettings)
     agent: AgentSettings = field(default_factory=AgentSettings)
     replay: ReplaySettings = field(default_factory=ReplaySettings)
+    transfer: TransferSettings = field(default_factory=TransferSettings)
     log: LogSettings = field(default_factory=LogSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = field(default_factory=CheckpointSettings)
     compute: ComputeSettings = field(default_factory=ComputeSettings)
+
+
+def flatten(tree: dict[Any, Any], prefix: str = "") -> Flat:
+    """Leaves that Hydra marks as missing are left out. Each of the env's own arguments stays whole."""
+    flat: Flat = {}
+    for key, value in tree.items():
+        if isinstance(value, dict) and prefix != KWARGS:
+            flat |= flatten(value, f"{prefix}{key}.")
+        elif value != "???":
+            flat[f"{prefix}{key}"] = value
+    return flat
 
 
 def settings_from(saved: dict[str, Any], section: Any = Settings) -> Any:

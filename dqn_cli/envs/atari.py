@@ -12,7 +12,7 @@ from dqn_cli.core.records import EnvSpec, State, Step
 from dqn_cli.core.settings import EnvSettings
 from dqn_cli.envs.base import Journal, draw_seed
 from dqn_cli.envs.encoding import DEFAULT_SIDE, describe_atari
-from dqn_cli.envs.registry import atari_arguments
+from dqn_cli.envs.registry import atari_arguments, sticky_chance
 
 # A seeded reset lets the journal start afresh but reloads the ROM, so it waits for this many steps and a game over.
 RESEED_AFTER = 2000
@@ -128,9 +128,7 @@ def _emulator_options(settings: EnvSettings) -> dict[str, Any]:
     frame_cap = settings.max_steps and settings.max_steps * settings.frame_skip
     return {
         "game": registered["game"],
-        "repeat_action_probability": (
-            registered["repeat_action_probability"] if settings.sticky is None else settings.sticky
-        ),
+        "repeat_action_probability": sticky_chance(settings),
         "max_num_frames_per_episode": frame_cap or registered["max_num_frames_per_episode"],
         "frameskip": settings.frame_skip,  # replaces the id's own skip
         "maxpool": settings.frame_skip > 1,  # with no skip, ALE would pool against a stale frame

@@ -1,7 +1,7 @@
 """What the loop needs from a vector env."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -38,10 +38,10 @@ class Journal:
     """Emulators and most envs cannot be copied, but a seed and the actions since then reproduce them."""
 
     seed: int
-    actions: list[int] = field(default_factory=list)
+    actions: list[Any] = field(default_factory=list)
 
     def state_dict(self) -> State:
-        return {"seed": self.seed, "actions": np.array(self.actions, np.int32)}
+        return {"seed": self.seed, "actions": np.array(self.actions)}
 
     @classmethod
     def from_state(cls, state: State) -> "Journal":

@@ -5,6 +5,7 @@ import struct
 import warnings
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -14,11 +15,10 @@ from dqn_cli.core.errors import DqnError, EnvCrash, NotFinite, UserError
 from dqn_cli.core.randomness import generator
 from dqn_cli.core.records import EnvSpec, State, Step
 from dqn_cli.core.settings import EnvSettings
+from dqn_cli.envs.actions import allows_a_choice, describe_actions, env_action, read_mask
 from dqn_cli.envs.base import Journal, draw_seed
 from dqn_cli.envs.encoding import MASK_KEY, describe, encode, pushed
 from dqn_cli.envs.registry import registration
-
-MOST_ACTIONS = 100_000
 
 
 class _Position(NamedTuple):
@@ -39,7 +39,7 @@ class GymEnvs:
     _positions: list[_Position]
 
     def __init__(self, settings: EnvSettings, seed: int, render: bool) -> None:
-        self._id = settings.id
+        self._id, self._repeat = settings.id, settings.repeat
         self._envs = [_make(settings, render and index == 0) for index in range(settings.count)]
         self.spec = self._describe(settings)
         self.max_steps = settings.max_steps or registration(settings.id).max_episode_steps
@@ -103,7 +103,7 @@ class GymEnvs:
         for env, journal in zip(self._envs, self._journals, strict=True):
             at = self._begin(env, journal.seed)
             for action in journal.actions:
-                if not at.mask[action]:
+                if self.spec.mask_source and not at.mask[action].all():
                     return False
                 at = self._step(env, at, action)
                 if at.terminated or at.truncated:
@@ -118,9 +118,13 @@ class GymEnvs:
         stack = pushed(np.zeros((self.spec.history, *frame.shape), frame.dtype), frame)
         return _Position(stack, self._mask(obs, info, terminated=False), zlib.crc32(frame.data))
 
-    def _step(self, env: gymnasium.Env, at: _Position, action: int) -> _Position:
-        obs, reward, terminated, truncated, info = self._call(env.step, action + self.spec.action_start)
-        reward = self._call(lambda: float(np.asarray(reward).item()))
+    def _step(self, env: gymnasium.Env, at: _Position, action: Any) -> _Position:
+        reward = 0.0
+        for _ in range(self._repeat):
+            obs, paid, terminated, truncated, info = self._call(env.step, env_action(self.spec, action))
+            reward += self._call(_as_number, paid)
+            if terminated or truncated or (self.spec.mask_source and not self._mask(obs, info, False)[action].all()):
+                break
         if not math.isfinite(reward):
             raise NotFinite(f"{self._id} gave a reward of {reward}")
         frame = self._frame(obs)
@@ -140,8 +144,8 @@ class GymEnvs:
     def _mask(self, obs: Any, info: dict[str, Any], terminated: bool) -> np.ndarray:
         if self.spec.mask_source is None or terminated:  # a finished game often has no legal action
             return self._everything
-        mask = np.array((info if self.spec.mask_source == "info" else obs).get(MASK_KEY, ()), bool)
-        if mask.shape != self._everything.shape or not mask.any():
+        mask = read_mask((info if self.spec.mask_source == "info" else obs).get(MASK_KEY, ()), self.spec)
+        if not allows_a_choice(mask, self.spec):
             raise EnvCrash(
                 f"{self._id} must give an {MASK_KEY} of {self.spec.actions} entries with at least one legal action "
                 f"until its episode terminates, and gave {mask.astype(int)}. Fix the env, or set env.mask=false."
@@ -150,27 +154,24 @@ class GymEnvs:
 
     def _describe(self, settings: EnvSettings) -> EnvSpec:
         env = self._envs[0]
-        actions = env.action_space
-        if not isinstance(actions, gymnasium.spaces.Discrete):
-            raise UserError(
-                f"{self._id} has {type(actions).__name__} actions, and Q-learning agents need Discrete ones. "
-                "Choose another env, or wrap this one to offer a list of actions."
-            )
-        if actions.n > MOST_ACTIONS:
-            raise UserError(f"{self._id} has {actions.n:,} actions; the limit is {MOST_ACTIONS:,}.")
+        names, start, space = describe_actions(env.action_space, self._id)
         encoding = describe(env.observation_space, settings.size, settings.rescale)
         obs, info = self._call(env.reset, seed=0)
         source = "observation" if isinstance(obs, Mapping) and MASK_KEY in obs else "info" if MASK_KEY in info else None
-        names = settings.action_names or [str(actions.start + index) for index in range(actions.n)]
-        if len(names) != actions.n:
-            raise UserError(f"env.action_names has {len(names)} names, and {self._id} has {actions.n} actions.")
-        return EnvSpec.of(encoding, settings.history, names, int(actions.start), source if settings.mask else None)
+        if len(given := settings.action_names or names) != len(names):
+            raise UserError(f"env.action_names has {len(given)} names, and {self._id} has {len(names)} actions.")
+        spec = replace(EnvSpec.of(encoding, settings.history, given, start, None), action_space=space)
+        return replace(spec, mask_source=source) if settings.mask and not spec.continuous else spec
 
     def _call(self, method: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return method(*args, **kwargs)
         except Exception as error:
             raise EnvCrash(f"{self._id} raised the error above.") from error
+
+
+def _as_number(reward: Any) -> float:
+    return float(np.asarray(reward).item())
 
 
 def _gather(positions: list[_Position]) -> tuple[np.ndarray, np.ndarray]:

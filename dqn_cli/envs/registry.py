@@ -8,7 +8,11 @@ from typing import Any
 import ale_py
 import gymnasium
 
+import dqn_cli.games  # noqa: F401 (registers them)
 from dqn_cli.core.errors import EnvCrash, UserError, suggest
+from dqn_cli.core.settings import EnvSettings
+
+_ATARI = "ale_py.env:AtariEnv"
 
 gymnasium.register_envs(ale_py)
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -25,10 +29,22 @@ def registration(env_id: str) -> gymnasium.envs.registration.EnvSpec:
     raise UserError(f"env={env_id} is not a registered env.{near or ' For your own, use env=my_module:MyEnv-v0.'}")
 
 
+def is_atari(env_id: str) -> bool:
+    """It imports nothing, so it can be asked of any run's id."""
+    name = env_id.rpartition(":")[2]
+    found = gymnasium.registry.get(name) or gymnasium.registry.get(f"ALE/{name}")
+    return found is not None and found.entry_point == _ATARI
+
+
 def atari_arguments(env_id: str) -> dict[str, Any]:
     """The emulator's settings that an Atari id stands for; empty for any other env."""
     found = registration(env_id)
-    return found.kwargs if found.entry_point == "ale_py.env:AtariEnv" else {}
+    return found.kwargs if found.entry_point == _ATARI else {}
+
+
+def sticky_chance(settings: EnvSettings) -> float:
+    """Of an Atari game."""
+    return atari_arguments(settings.id)["repeat_action_probability"] if settings.sticky is None else settings.sticky
 
 
 def _import_user_module(module: str) -> None:

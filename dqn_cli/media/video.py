@@ -1,6 +1,5 @@
 """Streaming frames into an mp4 or gif, through the ffmpeg that imageio-ffmpeg ships."""
 
-import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import imageio_ffmpeg
 import numpy as np
 
-from dqn_cli.core.errors import DqnError, UserError
+from dqn_cli.core.errors import DqnError, check_output_file
 
 _ENCODERS: dict[str, dict[str, Any]] = {
     # Players need even sides, and doubling small screens keeps their pixels sharp through colour subsampling.
@@ -25,10 +24,7 @@ _ENCODERS: dict[str, dict[str, Any]] = {
 
 class Video:
     def __init__(self, path: Path) -> None:
-        if path.suffix.lower() not in _ENCODERS:
-            raise UserError(f"--video {path}: the name must end in .mp4 or .gif.")
-        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise UserError(f"--video {path}: cannot write a file there. Choose a folder that exists.")
+        check_output_file(path, "--video", tuple(_ENCODERS))
         self._path = path
         self._encoder: Generator[None, bytes | None, None] | None = None
 

@@ -8,11 +8,19 @@ from torch import nn
 from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import NetworkSettings
 from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
-from dqn_cli.networks.layers import ChannelNorm, Residual
+from dqn_cli.networks.layers import (
+    BatchNorm,
+    ChannelNorm,
+    FrameDifference,
+    Residual,
+    ScaledTanh,
+    SmoothPool,
+    Standardize,
+)
 
 Shape = tuple[int, ...]
 MakeLinear = Callable[[int, int], nn.Linear]
-_ACTIVATIONS = {"elu": nn.ELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "linear": nn.Identity}
+_ACTIVATIONS = {"elu": nn.ELU, "tanh": nn.Tanh, "scaledtanh": ScaledTanh, "sigmoid": nn.Sigmoid, "linear": nn.Identity}
 
 
 def split_layers(settings: NetworkSettings, shape: Shape) -> tuple[list[Piece], list[Piece]]:
@@ -25,7 +33,7 @@ def split_layers(settings: NetworkSettings, shape: Shape) -> tuple[list[Piece], 
 
 
 def build_layers(
-    pieces: list[Piece], shape: Shape, settings: NetworkSettings, linear: MakeLinear = nn.Linear
+    pieces: list[Piece], shape: Shape, settings: NetworkSettings, linear: MakeLinear = nn.Linear, history: int = 1
 ) -> tuple[list[nn.Module], int]:
     """Modules that end in a flat vector, and its length."""
     modules: list[nn.Module] = []
@@ -42,16 +50,27 @@ def build_layers(
         elif piece.kind == "pool":
             modules.append(nn.MaxPool2d(piece.kernel, piece.stride, piece.padding))
             shape = (shape[0], *map(piece.output_side, shape[1:]))
+        elif piece.kind == "smooth":
+            modules.append(SmoothPool(shape[1], shape[2], piece.size))
+            shape = (shape[0] * piece.size**2,)
+        elif piece.kind == "std":
+            modules.append(Standardize(shape))
+        elif piece.kind == "diff":
+            modules.append(FrameDifference(shape[0] // history))
         elif piece.kind == "res":
             modules.append(_residual_block(shape[0], settings.layer_norm))
         elif piece.kind == "ln":
             modules.append(_norm(shape))
+        elif piece.kind == "bn":
+            modules.append(BatchNorm(shape[0]))
+        elif piece.kind == "drop":
+            modules.append(nn.Dropout(piece.rate))
         elif piece.kind == "relu":
             # In place only on an output that neither the caller nor the backward pass needs.
             modules.append(nn.ReLU(inplace=at > 0 and pieces[at - 1].kind in ("conv", "dense")))
         else:
             modules.append(_ACTIVATIONS[piece.kind]())
-        normed_next = at + 1 < len(pieces) and pieces[at + 1].kind == "ln"
+        normed_next = at + 1 < len(pieces) and pieces[at + 1].kind in ("ln", "bn")
         if settings.layer_norm and piece.kind in ("conv", "dense") and not normed_next:
             modules.append(_norm(shape))
     if len(shape) > 1:
@@ -77,13 +96,19 @@ def _check_fit(settings: NetworkSettings, pieces: list[Piece], shape: Shape) -> 
     network = f"network.layers={settings.layers}" if settings.name == "auto" else f"network={settings.name}"
     flat = len(shape) == 1
     for number, piece in enumerate(pieces, 1):
-        if flat and piece.kind in ("conv", "pool", "res"):
-            cause = f"the observations are vectors of {shape[0]}" if len(shape) == 1 else "it follows a dense layer"
+        if piece.kind == "diff" and number > 1:
+            raise UserError(f"{network}: piece {number}, '{piece.text}', works on the frames, so it must come first.")
+        if flat and piece.kind in ("conv", "pool", "smooth", "res", "diff"):
+            cause = (
+                f"the observations are vectors of {shape[0]}"
+                if len(shape) == 1
+                else "it follows a layer that gives a vector"
+            )
             raise UserError(
                 f"{network}: piece {number}, '{piece.text}', needs an image, but {cause}. "
                 "Use network=auto or network=mlp, or change the layers."
             )
-        flat |= piece.kind == "dense"
+        flat |= piece.kind in ("dense", "smooth")
     side = smallest_side(pieces)
     if len(shape) > 1 and min(shape[1:]) < side:
         raise UserError(

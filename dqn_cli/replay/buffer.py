@@ -34,7 +34,7 @@ class Replay:
         store = CompressedFrames if self._settings.compress else PlainFrames
         self._frames = store(slots + 1, spec.frame_shape, spec.dtype)  # the extra slot stays blank, for padding
         self._age = np.zeros(slots, np.uint8)  # steps since the episode began, counted only as far as a stack reaches
-        self._action = np.zeros(slots, np.int32)
+        self._action = np.zeros((slots, *spec.action_shape), np.float32 if spec.continuous else np.int32)
         self._reward = np.zeros(slots, np.float32)
         self._continues = np.zeros(slots, bool)
         self._mask = np.zeros((slots, spec.actions if spec.mask_source else 0), bool)
@@ -81,14 +81,19 @@ class Replay:
         index = end - 1 - (end - 1 - slots) % self._slots
         return self.batch(index)._replace(weight=self.priorities.weights(slots, beta)), slots
 
+    def sample_sequences(self, size: int, steps: int) -> tuple[Batch, np.ndarray, np.ndarray]:
+        """`size` runs of consecutive transitions, time first, which may cross from one episode into the next.
+
+        With them come, as [steps, size], which of them begin an episode, and how many rewards each return sums.
+        """
+        end = self.rows * self.envs
+        starts = self._rng.integers(end - len(self), end - (steps - 1) * self.envs, size)
+        index = np.arange(steps)[:, None] * self.envs + starts
+        lengths = self._returns(index.ravel())[1].sum(1).reshape(index.shape)
+        return self.batch(index.ravel()), self._age[index % self._slots] == 0, lengths
+
     def batch(self, index: np.ndarray) -> Batch:
-        """A return sums n rewards, or fewer where it meets its episode's end or the newest step."""
-        window = index[:, None] + self._window
-        slots = window % self._slots
-        inside = (window < self.rows * self.envs) & (self._age[slots] > 0)
-        inside[:, 0] = True
-        inside[:, 1:] &= self._continues[slots[:, :-1]]
-        inside = np.logical_and.accumulate(inside, axis=1)
+        slots, inside = self._returns(index)
         length = inside.sum(1)
         reward = (self._reward[slots] * inside * self._gammas[:-1]).sum(1)
         first = slots[:, 0]
@@ -110,7 +115,7 @@ class Replay:
         return Batch(
             obs=obs,
             mask=mask,
-            action=self._action[first].astype(np.int64),
+            action=self._action[first].astype(np.float32 if self._spec.continuous else np.int64),
             reward=reward.astype(np.float32),
             discount=(self._gammas[length] * continues).astype(np.float32),
             next_obs=next_obs,
@@ -155,6 +160,15 @@ class Replay:
         self._rng.bit_generator.state = state["rng"]
         if self.priorities:
             self.priorities.load_state_dict(state["priorities"])
+
+    def _returns(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next n slots of each transition, and which count: fewer where its episode or the replay ends."""
+        window = index[:, None] + self._window
+        slots = window % self._slots
+        inside = (window < self.rows * self.envs) & (self._age[slots] > 0)
+        inside[:, 0] = True
+        inside[:, 1:] &= self._continues[slots[:, :-1]]
+        return slots, np.logical_and.accumulate(inside, axis=1)
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {

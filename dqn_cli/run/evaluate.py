@@ -1,18 +1,20 @@
 """Playing whole episodes with a policy, on envs and generators of their own."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from dqn_cli.agents.exploration import epsilon_greedy
 from dqn_cli.core.errors import UserError
 from dqn_cli.core.randomness import generator
 from dqn_cli.core.records import EnvSpec
 from dqn_cli.envs import make_envs
 from dqn_cli.envs.base import VectorEnv, draw_seed
 from dqn_cli.envs.registry import atari_arguments, registration
+from dqn_cli.media.video import Video
 from dqn_cli.policy import Policy
 
 DEFAULT_CAP = 10_000  # steps, for an env with no limit of its own
@@ -26,20 +28,22 @@ class Episode:
     cut_off: bool
 
 
+EachStep = Callable[[VectorEnv, np.ndarray, list[Episode]], None]
+
+
 def evaluate(
     policy: Policy,
     episodes: int,
     seed: int,
-    epsilon: float,
     *,
     max_steps: int | None = None,
     threads: int = 1,
     render: bool = False,
-    each_step: Callable[[VectorEnv, list[Episode]], None] = lambda envs, finished: None,
+    each_step: EachStep = lambda envs, scores, finished: None,
 ) -> list[Episode]:
     """Each env plays a share that is fixed beforehand: taking the first to finish would favour short episodes.
 
-    `each_step` is called before every step with the episodes finished so far, and may raise to stop.
+    `each_step` is called before every step with the policy's scores and the episodes finished, and may raise to stop.
     """
     settings = policy.settings
     count = 1 if render else min(episodes, MOST_ENVS)
@@ -47,13 +51,16 @@ def evaluate(
     rng = generator(seed, "evaluation")
     left = np.bincount(np.arange(episodes) % count)
     score, length = np.zeros(count), np.zeros(count, int)
+    memory = policy.empty_memory(count)
     finished: list[Episode] = []
     with closing(make_envs(env_settings, draw_seed(rng), threads=threads, render=render)) as envs:
         check_same_env(settings.env.id, policy.spec, envs.spec)
         while left.any():
-            each_step(envs, finished)
-            envs.send(epsilon_greedy(lambda: policy.stack_values(envs.latest.obs), envs.latest.mask, epsilon, rng))
+            scores, memory = policy.scores(envs.latest.obs, memory)
+            each_step(envs, scores, finished)
+            envs.send(policy.choose(scores, envs.latest.mask, settings.eval.epsilon, rng))
             step = envs.recv()
+            memory[step.ended] = 0
             score += step.reward
             length += 1
             for env in np.flatnonzero(step.ended & (left > 0)):
@@ -64,8 +71,25 @@ def evaluate(
     return finished
 
 
+def record_clip(policy: Policy, each_step: EachStep) -> bytes:
+    """A GIF of the first `eval.clip_steps` steps of an episode; empty if that is 0."""
+    settings = policy.settings
+    if not settings.eval.clip_steps:
+        return b""
+
+    def film(envs: VectorEnv, scores: np.ndarray, finished: list[Episode]) -> None:
+        each_step(envs, scores, finished)
+        video.add(envs.render(), envs.frames_per_second)
+
+    with tempfile.TemporaryDirectory(prefix="dqn-") as folder:
+        path, steps = Path(folder, "clip.gif"), settings.eval.clip_steps
+        with closing(Video(path)) as video:
+            evaluate(policy, 1, settings.seed, max_steps=steps, render=True, each_step=film)
+        return path.read_bytes()
+
+
 def check_same_env(env_id: str, saved: EnvSpec, found: EnvSpec) -> None:
-    for what in ("frame_shape", "dtype", "actions", "action_start", "mask_source"):
+    for what in ("frame_shape", "dtype", "actions", "action_start", "action_space", "mask_source"):
         if getattr(saved, what) != getattr(found, what):
             raise UserError(
                 f"{env_id} has changed since the checkpoint: its {what.replace('_', ' ')} was {getattr(saved, what)} "

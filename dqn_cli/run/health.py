@@ -17,25 +17,25 @@ class Health:
     def __init__(self, settings: Settings) -> None:
         self._gamma, self._output = settings.agent.gamma, settings.output
         self._horizon = 1 / max(1 - self._gamma, 1 / LONGEST_HORIZON)
-        self._largest_reward = 0.0
+        self.largest_reward = 0.0
         self._q_warned = False
         watched = settings.env.count if settings.output.distribution == "c51" else 0
         self._rewards: list[deque[float]] = [deque(maxlen=LONGEST_HORIZON) for _ in range(watched)]
 
     def see_rewards(self, reward: np.ndarray, ended: np.ndarray, step: int) -> None:
         """`reward` is the learner's, and `ended` marks where its return stops."""
-        self._largest_reward = max(self._largest_reward, float(abs(reward).max()))
+        self.largest_reward = max(self.largest_reward, float(abs(reward).max()))
         for env, rewards in enumerate(self._rewards):
             rewards.append(reward[env])
             if ended[env]:
                 self._check_support(rewards, step)
 
     def see_q(self, q_mean: float, step: int) -> None:
-        possible = self._largest_reward * self._horizon
+        possible = self.largest_reward * self._horizon
         if not self._q_warned and abs(q_mean) > max(TOLERATED_EXCESS * possible, UNTRAINED_Q):
             self._q_warned = True
             warn(
-                f"At step {step:,} Q values average {q_mean:.4g}, but rewards of up to {self._largest_reward:.4g} at "
+                f"At step {step:,} Q values average {q_mean:.4g}, but rewards of up to {self.largest_reward:.4g} at "
                 f"gamma {self._gamma} allow only {possible:.4g}: learning is diverging. Lower agent.lr, raise "
                 "agent.target_every, or set agent.double=true, network.layer_norm=true or agent.max_grad_norm=10."
             )
@@ -44,10 +44,10 @@ class Health:
         self._q_warned, self._rewards = True, []
 
     def state_dict(self) -> State:
-        return {"largest_reward": self._largest_reward}
+        return {"largest_reward": self.largest_reward}
 
     def load_state_dict(self, state: State) -> None:
-        self._largest_reward = state["largest_reward"]
+        self.largest_reward = state["largest_reward"]
 
     def _check_support(self, rewards: deque[float], step: int) -> None:
         low, high, value = self._output.v_min, self._output.v_max, 0.0

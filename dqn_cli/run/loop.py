@@ -8,12 +8,12 @@ from statistics import fmean
 import psutil
 
 from dqn_cli.core.console import warn
-from dqn_cli.core.errors import DqnError, EnvCrash, NotFinite, Stopped
+from dqn_cli.core.errors import DqnError, EnvCrash, NotFinite, Stopped, WorkerDied
 from dqn_cli.core.randomness import globals_preserved
 from dqn_cli.core.schedules import periods_between
 from dqn_cli.media.window import Window
 from dqn_cli.policy import Policy
-from dqn_cli.run.evaluate import evaluate
+from dqn_cli.run.evaluate import evaluate, record_clip
 from dqn_cli.run.progress import Progress
 from dqn_cli.run.signals import StopRequest
 from dqn_cli.run.trainer import Trainer
@@ -77,7 +77,7 @@ class Loop:
         except Stopped:
             self._save()
             raise
-        except EnvCrash:
+        except (EnvCrash, WorkerDied):
             self._save_or_warn()
             raise
         except NotFinite as error:
@@ -112,7 +112,7 @@ class Loop:
                 self._describe(progress)
             progress.advance_to(self.step)
             if window:
-                window.glimpse(self._trainer.envs.render)
+                window.glimpse(self._trainer.render)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._time_zero
@@ -150,17 +150,20 @@ class Loop:
             stop.check()
 
         with globals_preserved(compute.device):
+            policy = Policy(saved, compute.device)
+            clip = record_clip(policy, each_step)
             episodes = evaluate(
-                Policy(saved, compute.device),
+                policy,
                 settings.eval.episodes,
                 settings.seed,
-                settings.eval.epsilon,
-                threads=compute.threads,
+                threads=compute.env_threads,
                 each_step=each_step,
             )
         saved.score = self._marks.score = fmean(episode.score for episode in episodes)
         self._marks.evaluated = self.step
         self.log.scalars(self.step, seconds, {"eval/return": saved.score})
+        if clip:
+            self.log.animation("eval/clip", self.step, clip)
         self.log.flush()
         if saved.score >= self._best_score:
             try:

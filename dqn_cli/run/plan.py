@@ -3,10 +3,11 @@
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.console import say, warn
 from dqn_cli.core.records import EnvSpec
-from dqn_cli.core.settings import Settings
-from dqn_cli.envs.registry import atari_arguments
+from dqn_cli.core.settings import ROLLOUT_KINDS, Settings
+from dqn_cli.envs.registry import sticky_chance
 from dqn_cli.run.preflight import Findings
 from dqn_cli.run.resources import size_text
+from dqn_cli.run.workers import worker_count
 from dqn_cli.store.folders import RunFolders
 
 MOST_ACTIONS_LISTED = 18
@@ -26,6 +27,8 @@ def print_plan(settings: Settings, spec: EnvSpec, compute: Compute, findings: Fi
         "folders": f"{run.logs}, {run.checkpoints}",
     }
     say("\n".join(f"{label:<9}{text}" for label, text in rows.items()))
+    if settings.agent.name == "dqn" and spec.family == "atari" and compute.device.type == "cpu":
+        say("tip      agent=fast scores far more per minute on a CPU")
     _warn_if_too_short(settings)
 
 
@@ -41,10 +44,9 @@ def _protocol(settings: Settings, spec: EnvSpec, max_steps: int | None) -> str:
     )
     if spec.family != "atari":
         return common
-    sticky = atari_arguments(env.id)["repeat_action_probability"] if env.sticky is None else env.sticky
     return _listed(
         f"frame skip {env.frame_skip}",
-        f"sticky actions {sticky:g}",
+        f"sticky actions {sticky_chance(env):g}",
         env.noop_max and f"under {env.noop_max} no-ops at the start",
         "a lost life ends the bootstrap" if agent.life_terminal else "lives ignored",
         common,
@@ -52,43 +54,59 @@ def _protocol(settings: Settings, spec: EnvSpec, max_steps: int | None) -> str:
 
 
 def _actions(spec: EnvSpec) -> str:
+    if spec.continuous:
+        space = spec.action_space
+        bounds = zip(space["low"], space["high"], space["bounded"], strict=True)
+        ranges = [f"{low:g} to {high:g}" if bounded else "unbounded" for low, high, bounded in bounds]
+        return f"{spec.actions} continuous: {', '.join(ranges[:MOST_ACTIONS_LISTED])}"
+    mask = spec.mask_source and f"action mask found in the {spec.mask_source}"
+    if spec.groups:
+        return _listed(f"{len(spec.groups)} groups, {spec.actions} outputs", mask)
     numbers = range(spec.action_start, spec.action_start + spec.actions)
     named = [
         name if name == str(number) else f"{number}={name}"
         for number, name in zip(numbers, spec.action_names, strict=True)
     ]
     listed = " ".join(named) if spec.actions <= MOST_ACTIONS_LISTED else f"{numbers[0]} to {numbers[-1]}"
-    return _listed(listed, spec.mask_source and f"action mask found in the {spec.mask_source}")
+    return _listed(listed, mask)
 
 
 def _agent(settings: Settings) -> str:
     agent = settings.agent
-    if agent.kind == "pqn":
+    if agent.kind == "a3c":
+        work = f"{worker_count(settings)} workers, each with those envs and rollouts of {agent.rollout}"
+    elif agent.kind in ROLLOUT_KINDS:
         work = f"lambda {agent.trace_lambda:g}, {agent.epochs} epochs per rollout of {agent.rollout}"
     else:
         work = f"{agent.n_step}-step, {agent.updates} update(s) per {agent.train_every} steps"
         work += f" from step {agent.learn_start:,}"
     return _listed(
         f"{agent.name}: {work}",
-        f"batch {agent.batch_size}",
+        agent.kind != "a3c" and f"batch {agent.batch_size}",
+        settings.network.memory and f"sequences of {agent.sequence} after a burn-in of {agent.burn_in}",
+        agent.kind == "ddpg" and f"{agent.critics} critic(s), {agent.noise.kind} noise",
         agent.double and "double",
         agent.munchausen and "Munchausen",
+        agent.act_with_target and "acting by averaged weights",
         agent.shift and "random shifts",
         f"{agent.optimizer} at {agent.lr:g}",
     )
 
 
 def _network(settings: Settings, parameters: int) -> str:
-    network, output = settings.network, settings.output
+    network, output, transfer = settings.network, settings.output, settings.transfer
     return _listed(
         f"{network.name}: {network.layers}",
         network.width > 1 and f"width {network.width}",
         network.layer_norm and "LayerNorm",
+        network.memory and f"LSTM of {network.memory}",
         output.dueling and "dueling",
         output.noisy and "noisy",
         output.distribution != "scalar" and f"{output.distribution} x {output.atoms}",
         output.distribution == "c51" and f"support {output.v_min:g} to {output.v_max:g}",
         f"{parameters:,} parameters",
+        transfer.checkpoint and f"{transfer.part} from {transfer.checkpoint}",
+        transfer.freeze and "torso frozen",
     )
 
 
@@ -119,13 +137,13 @@ def _warn_if_too_short(settings: Settings) -> None:
     agent, steps = settings.agent, settings.steps
     if steps is None:
         return
-    if agent.kind == "pqn":
+    if agent.kind in ROLLOUT_KINDS:
         first_update, key = agent.rollout * settings.env.count, "agent.rollout"
     else:
         first_update, key = max(agent.learn_start, agent.train_every), "agent.learn_start"
     if steps <= first_update:
         reason = f"the first update follows step {first_update:,}"
-    elif agent.kind == "q" and steps <= agent.target_every:
+    elif agent.kind not in ROLLOUT_KINDS and steps <= agent.target_every:
         reason, key = "the target network never syncs", "agent.target_every"
     elif agent.epsilon.start > agent.epsilon.end and steps < (agent.epsilon.steps or 0) / 2:
         reason, key = "play is mostly random throughout", "agent.epsilon.steps"

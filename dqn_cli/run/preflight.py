@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from dqn_cli.agents.recurrent import sequence_steps
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.errors import NotFinite, UserError
 from dqn_cli.core.graphs import WARM_UP_CALLS
 from dqn_cli.core.records import EnvSpec
-from dqn_cli.core.settings import Settings
-from dqn_cli.networks.q_network import QNetwork
+from dqn_cli.core.settings import ROLLOUT_KINDS, Settings
+from dqn_cli.networks import make_network
 from dqn_cli.policy import Policy
-from dqn_cli.run.evaluate import evaluate
+from dqn_cli.run.evaluate import evaluate, record_clip
 from dqn_cli.run.resources import available_memory, free_disk, size_text
 from dqn_cli.run.trainer import Trainer
 from dqn_cli.store.checkpoints import Checkpoints
@@ -38,7 +39,7 @@ class Findings:
 
 def preflight(settings: Settings, spec: EnvSpec, compute: Compute, run: RunFolders) -> Findings:
     with torch.device("meta"):  # sizes only: a network that is too large must not be allocated
-        parameters = sum(map(torch.numel, QNetwork(spec, settings.network, settings.output, compute).parameters()))
+        parameters = sum(map(torch.numel, make_network(settings, spec, compute).parameters()))
     _check_working_memory(settings, spec, parameters)
     try:
         max_steps, transition_bytes = _rehearse(settings, compute)
@@ -54,16 +55,21 @@ def _rehearse(real: Settings, compute: Compute) -> tuple[int | None, float]:
     settings, count = copy.deepcopy(real), real.env.count
     agent = settings.agent
     updates = WARM_UP_CALLS + 2 if compute.graphs else 2
-    if agent.kind == "pqn":
+    if agent.kind == "a3c":  # one worker's part, in this process
+        steps = agent.rollout + 1
+    elif agent.kind in ROLLOUT_KINDS:
         agent.rollout, agent.epochs = math.ceil(agent.batch_size / count), updates
         steps = agent.rollout + 1
     else:
         idle = math.ceil(SAMPLED_FRAMES / count) if real.replay.compress else 1
+        idle = max(idle, sequence_steps(agent) if real.network.memory else 0)
         steps = idle + updates
         agent.learn_start, agent.train_every, agent.updates = idle * count, count, 1
+        agent.actor_every = 1
         agent.target_every = min(agent.target_every, count)
         settings.replay.capacity = steps * count
     agent.epsilon.start = agent.epsilon.end = 0
+    settings.eval.clip_steps = min(settings.eval.clip_steps, 2)
     agent.lr = 0  # divergence is the run's to report, with its step
     with closing(Trainer(settings, compute)) as trainer, tempfile.TemporaryDirectory(prefix="dqn-") as folder:
         trainer.health.silence()
@@ -71,7 +77,9 @@ def _rehearse(real: Settings, compute: Compute) -> tuple[int | None, float]:
             for _ in range(steps):
                 trainer.step()
             if settings.eval.every:
-                evaluate(Policy(trainer.policy_file(), compute.device), 1, settings.seed, 0.0, max_steps=2)
+                policy = Policy(trainer.policy_file(), compute.device)
+                evaluate(policy, 1, settings.seed, max_steps=2)
+                record_clip(policy, lambda *_: None)
         except NotFinite as error:
             raise NotFinite(f"The start-up rehearsal stopped at step {trainer.agent.steps + 1}: {error}.") from None
         checkpoints = Checkpoints(RunFolders(Path(folder), Path(folder)))
@@ -88,11 +96,14 @@ def _rehearse(real: Settings, compute: Compute) -> tuple[int | None, float]:
 def _check_working_memory(settings: Settings, spec: EnvSpec, parameters: int) -> None:
     agent, room = settings.agent, USABLE_SHARE * available_memory()
     inputs = math.prod(spec.input_shape)
-    rollout = agent.rollout * settings.env.count * inputs * np.dtype(spec.dtype).itemsize * (agent.kind == "pqn")
+    rollout_steps = agent.rollout * settings.env.count if agent.kind in ROLLOUT_KINDS else 0
+    batch = agent.batch_size * (sequence_steps(agent) if settings.network.memory else 1)
+    if agent.kind == "a3c":
+        batch = rollout_steps
     needs = {
         f"A network of {parameters:,} parameters": (4 * COPIES_OF_WEIGHTS * parameters, "network.layers or env.size"),
-        "A batch": (4 * 4 * agent.batch_size * inputs, "agent.batch_size, env.history or env.size"),
-        "A rollout": (rollout, "agent.rollout or env.count"),
+        "A batch": (4 * 4 * batch * inputs, "agent.batch_size, env.history or env.size"),
+        "A rollout": (rollout_steps * inputs * np.dtype(spec.dtype).itemsize, "agent.rollout or env.count"),
     }
     for what, (size, keys) in needs.items():
         if size > room:

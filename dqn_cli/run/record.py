@@ -1,4 +1,4 @@
-"""What a run writes down about itself: config.yaml, and a line of launches.jsonl each time it starts."""
+"""What a run writes down about itself: config.yaml, a line of launches.jsonl each time it starts, and its result."""
 
 import json
 import platform
@@ -21,8 +21,13 @@ def config_text(settings: Settings) -> str:
     return yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
 
 
+def record_result(run: RunFolders, step: int, score: float | None) -> None:
+    write_bytes(run.result, json.dumps({"step": step, "score": score}).encode())
+
+
 def record_launch(run: RunFolders, settings: Settings, compute: Compute, step: int) -> None:
     run.logs.mkdir(parents=True, exist_ok=True)
+    run.result.unlink(missing_ok=True)
     chosen = {**asdict(compute), "device": str(compute.device)}
     # A comment, because the settings keep `auto` so that they also suit the next machine.
     header = f"# Chosen for this machine: {', '.join(f'{key}={value}' for key, value in chosen.items())}\n"

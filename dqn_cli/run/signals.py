@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
@@ -11,20 +12,22 @@ from dqn_cli.core.errors import Stopped
 
 # Slurm's --signal is usually USR1; submitit's is USR2.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 ECHO_SECONDS = 0.03  # wrappers such as `timeout` deliver one Ctrl+C twice
 
 
 class StopRequest:
     """Until `defer` is called there is nothing to save, so a signal raises `Stopped` on the spot."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_signal: Callable[[], None] = lambda: None) -> None:
+        self._on_signal = on_signal
         self._received: dict[int, float] = {}  # when each first came
         self._deferred = False
         self._replaced: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
+            for number in STOP_SIGNALS:
                 under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
                 if not under_nohup:
                     self._replaced[number] = signal.signal(number, self._handle)
@@ -33,6 +36,9 @@ class StopRequest:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._replaced.items():
             signal.signal(number, handler)
+        for number in self._received:  # the run is saved, so now a launcher's own handler may requeue the job
+            if callable(handler := self._replaced[number]) and handler is not signal.default_int_handler:
+                signal.raise_signal(number)
 
     def defer(self) -> None:
         self._deferred = True
@@ -45,5 +51,6 @@ class StopRequest:
         first = self._received.setdefault(number, time.monotonic())
         if number == signal.SIGINT and time.monotonic() - first > ECHO_SECONDS:
             os._exit(128 + number)  # safe at any moment: a save counts only once it is complete
+        self._on_signal()
         if not self._deferred:
             self.check()

@@ -1,5 +1,7 @@
 """An agent and its envs: one step of training, and the state from which the next can be taken."""
 
+import numpy as np
+
 from dqn_cli.agents import make_agent
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.console import warn
@@ -17,11 +19,11 @@ class Trainer:
     def __init__(self, settings: Settings, compute: Compute, render: bool = False) -> None:
         self.settings, self.compute = settings, compute
         seed_globals(settings.seed)
-        self.envs = make_envs(settings.env, settings.seed, threads=compute.threads, render=render)
+        self.envs = make_envs(settings.env, settings.seed, threads=compute.env_threads, render=render)
         seed_globals(settings.seed)  # however much an env drew while it was made, the network starts the same
         self.agent = make_agent(settings, self.envs.spec, compute)
         self.agent.begin(self.envs.latest)
-        self.tally = Tally(settings.env.count, self.envs.spec.action_names)
+        self.tally = Tally(settings.env.count, self.envs.spec)
         self.health = Health(settings)
 
     def step(self) -> list[tuple[int, float, int]]:
@@ -31,14 +33,17 @@ class Trainer:
         envs.send(action)
         agent.learn()  # while the emulators run
         step = envs.recv()
-        statistics = agent.observe(action, step)
         reward, continues = agent.learner_view(step)
+        statistics = agent.observe(action, reward, continues, step)
         self.health.see_rewards(reward, step.truncated | ~continues, agent.steps)
         return self.tally.add(action, step, statistics)
 
+    def render(self) -> np.ndarray:
+        return self.envs.render()
+
     def policy_file(self) -> PolicyFile:
         self.agent.check_weights()
-        return PolicyFile(self.settings, self.envs.spec, self.agent.network.state_dict(), self.agent.steps)
+        return PolicyFile(self.settings, self.envs.spec, self.agent.acting.state_dict(), self.agent.steps)
 
     def save(self, checkpoints: Checkpoints, loop_state: State) -> None:
         state = {
@@ -53,7 +58,7 @@ class Trainer:
 
     def restore(self, checkpoints: Checkpoints, checkpoint: Checkpoint) -> None:
         agent, state = self.agent, checkpoint.state
-        agent.network.load_state_dict(checkpoint.policy.weights)
+        agent.acting.load_state_dict(checkpoint.policy.weights)
         agent.load_state_dict(state["agent"])
         self.tally.load_state_dict(state["tally"])
         self.health.load_state_dict(state["health"])

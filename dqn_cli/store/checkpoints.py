@@ -48,6 +48,13 @@ class Checkpoints:
                 warn(f"{error} Using the checkpoint before it.")
         return None
 
+    def resume_point(self) -> Checkpoint | None:
+        """None if the run was killed before its first save, and so can only start over."""
+        run, checkpoint = self._run, self.newest_good()
+        if checkpoint is None and run.metrics.exists() and run.metrics.stat().st_size:
+            raise UserError(f"{run.checkpoints} holds no checkpoint. Put it back beside {run.logs} to resume.")
+        return checkpoint
+
     def set_aside_newer(self, checkpoint: Checkpoint) -> None:
         """Keep the damaged folders that were passed over, under names that the run will not need again."""
         folders = self._run.step_folders()

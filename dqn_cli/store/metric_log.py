@@ -18,7 +18,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-METRICS = "metrics.jsonl"
+from dqn_cli.store.folders import METRICS
+
 EVENTS = "events.out.tfevents"
 
 
@@ -67,6 +68,11 @@ class MetricLog:
 
     def text(self, tag: str, text: str) -> None:
         self._event(0, summary=text_pb(tag, textwrap.indent(text, "    ")))  # indented, Markdown leaves it as it is
+
+    def animation(self, tag: str, step: int, gif: bytes) -> None:
+        self._event(
+            step, summary=Summary(value=[Summary.Value(tag=tag, image=Summary.Image(encoded_image_string=gif))])
+        )
 
     def flush(self) -> None:
         with suppress(OSError):  # the next `sync` reports it

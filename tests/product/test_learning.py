@@ -71,6 +71,55 @@ def test_pqn_reaches_its_fixed_point():
     )
 
 
+def test_sarsa_values_the_policy_that_it_follows():
+    rule = "agent=sarsa agent.trace_lambda=0 agent.rollout=4 steps=60000"
+    assert q_table(trained(f"{GAMBLE} {RANDOM_PLAY} {rule}")) == pytest.approx(np.array([[0.75, 1], [2, 1]]), rel=0.05)
+
+
+def mean_score(trainer, episodes=100):
+    return np.mean([episode.score for episode in evaluate(Policy(trainer.policy_file()), episodes, 1)])
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "ddpg network.layers=32N-relu-32N-relu",
+        "ddpg network.layers=bn-32N-bn-relu-32N-bn-relu",
+        "td3 network.layers=32N-relu-32N-relu",
+    ],
+)
+def test_ddpg_finds_the_best_continuous_action(agent):
+    work = "agent.learn_start=300 agent.batch_size=64 agent.train_every=10 agent.lr=1e-2 agent.lr_end_scale=0"
+    assert mean_score(trained(f"env=tests.toy_envs:Aim-v0 env.count=10 steps=4000 {work} agent={agent}")) >= 0.95
+
+
+@pytest.mark.parametrize("env", ["Aim-v0", "Lock-v0 env.kwargs.masked=true", "Beacon-v0 env.history=1 steps=3000"])
+def test_the_actor_critic_rule_learns_each_kind_of_action(env):
+    work = "env.count=32 agent.rollout=1 agent.gamma=0 agent.lr=5e-3 agent.lr_end_scale=0.1 steps=12000"
+    assert (
+        mean_score(trained(f"agent=a3c {work} env=tests.toy_envs:{env}" + " agent.lr=2e-3" * ("Beacon" in env))) >= 0.95
+    )
+
+
+def test_only_memory_recalls_the_cue():
+    task = "env=tests.toy_envs:Recall-v0 env.kwargs.delay=3 env.count=10 steps=6000 agent.epsilon.steps=3000"
+    assert mean_score(trained(f"{task} agent=drqn agent.sequence=8 agent.burn_in=3")) == 1
+    assert mean_score(trained(f"{task} agent.train_every=20")) < 0.4
+
+
+def test_four_groups_of_five_are_solved_with_twenty_outputs():
+    work = "agent.gamma=0 agent.lr=5e-3 agent.train_every=10 agent.epsilon.steps=3000 network.layers=32N-relu"
+    trainer = trained(f"env=tests.toy_envs:Lock-v0 env.count=10 steps=6000 {work}")
+    assert trainer.agent.network.heads[0].out_features == 20
+    assert mean_score(trainer) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("layers", ["bn-32N-bn-relu-32N-bn-relu", "64N-relu-64N-relu-drop(0.5)"])
+def test_batch_norm_and_dropout_reach_the_fixed_point(layers):
+    trainer = trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent.loss=mse network.layers={layers}")
+    assert q_table(trainer) == pytest.approx(np.array(Q_STAR), rel=0.07)
+
+
 @pytest.mark.parametrize("agent", ["c51", "rainbow", "rainbow_efficient"])
 def test_categorical_agents_recover_the_return_distribution(agent):
     trainer = trained(f"{GAMBLE} {RANDOM_PLAY} {REPLAY} agent={agent} {SUPPORT} agent.lr=5e-3 steps=60000")
@@ -103,4 +152,4 @@ def test_quantile_agents_recover_the_return_distribution(agent):
 )
 def test_agents_learn_from_pixels(agent):
     trainer = trained(f"env=tests.toy_envs:Beacon-v0 env.count=8 env.history=1 agent.lr=1e-3 steps=1600 {agent}")
-    assert np.mean([episode.score for episode in evaluate(Policy(trainer.policy_file()), 100, 1, 0.0)]) >= 0.95
+    assert mean_score(trainer) >= 0.95

@@ -15,8 +15,8 @@ from dqn_cli.config.hydra_app import choices
 from tests.helpers import DQN, ROOT
 from tests.reference import settings_table
 
-# A package may import only from those before it.
-ORDER = ["core", "media", "envs", "networks", "replay", "agents", "store", "policy", "run", "config", "commands", "cli"]
+# A package may import only from those above it in the docs' table.
+ORDER = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
 ADMITTED = SpecifierSet(metadata("dqn-cli")["Requires-Python"])
 
 
@@ -26,14 +26,29 @@ def test_the_wheel_holds_every_config_and_trains_from_an_empty_folder():
     subprocess.run(pip, check=True)
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall("installed")
-    for suffix, sources in (("yaml", ["configs"]), ("py", ["configs", "dqn_cli"])):
+    for suffix, sources in (
+        ("yaml", ["configs"]),
+        ("csv", ["configs"]),
+        ("pt", ["dqn_cli"]),
+        ("py", ["configs", "dqn_cli"]),
+    ):
         expected = sum(len(list((ROOT / source).rglob(f"*.{suffix}"))) for source in sources)
         assert len(list(Path("installed").rglob(f"*.{suffix}"))) == expected
     Path("empty").mkdir()
-    script = "import sys, dqn_cli.cli, dqn_cli.configs as c; print(c.__file__); sys.exit(dqn_cli.cli.main())"
-    sweep = ["train", "steps=20", "-m", f"agent={','.join(choices('agent'))}", "eval.every=0"]
+    script = (
+        "import sys, dqn_cli.cli, dqn_cli.configs as c; print(c.__file__); "
+        "sys.exit(any(dqn_cli.cli.main(line.split()) for line in sys.argv[1:]))"
+    )
+    discrete = ",".join(sorted(set(choices("agent")) - {"ddpg", "td3"}))
+    commands = [
+        f"train steps=20 -m agent={discrete} eval.every=0",
+        "train steps=20 -m agent=ddpg,td3 env=Pendulum-v1 eval.every=0",
+        "eval --pretrained CartPole-v1 --episodes 1",
+        "plot logs",
+        *(f"list {what}" for what in ("runs", "agents", "envs", "pretrained")),
+    ]
     environment = {**os.environ, "PYTHONPATH": str(Path("installed").resolve())}
-    output = subprocess.check_output([sys.executable, "-c", script, *sweep], cwd="empty", env=environment, text=True)
+    output = subprocess.check_output([sys.executable, "-c", script, *commands], cwd="empty", env=environment, text=True)
     assert "installed" in output.splitlines()[0]
     assert output.count("Finished at step") == len(choices("agent"))
 
@@ -64,6 +79,11 @@ def test_the_docs_list_every_setting_as_it_is():
     assert settings_table() in (ROOT / "docs/configuration.md").read_text(), "paste in: python -m tests.reference"
 
 
+def test_the_order_of_imports_covers_every_package():
+    found = {path.stem for path in (ROOT / "dqn_cli").iterdir() if path.suffix == ".py" or any(path.glob("*.py"))}
+    assert found - {"__init__", "__main__"} == set(ORDER)
+
+
 @pytest.mark.parametrize("package", ORDER)
 def test_imports_point_one_way(package):
     allowed = {"__version__", *ORDER[: ORDER.index(package) + 1]}
@@ -71,3 +91,6 @@ def test_imports_point_one_way(package):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("dqn_cli"):
                 assert {f"{node.module}.{alias.name}".split(".")[1] for alias in node.names} <= allowed, path
+            elif isinstance(node, ast.Import):
+                ours = [alias.name for alias in node.names if alias.name.startswith("dqn_cli.")]
+                assert {name.split(".")[1] for name in ours} <= allowed, path

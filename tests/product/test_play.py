@@ -4,12 +4,12 @@ import gymnasium
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from dqn_cli.run.scores import human_normalized, mean_interval
 
 import dqn_cli
 from dqn_cli.envs import make_envs
 from dqn_cli.policy import Policy
 from dqn_cli.run.evaluate import Episode, evaluate
-from dqn_cli.run.scores import human_normalized, mean_interval
 from tests.helpers import TINY, series, trainer_for
 from tests.toy_envs import Offset
 
@@ -92,7 +92,7 @@ def test_a_policy_stacks_frames_as_training_does():
         if stacks[0, -1] == 0:
             policy.reset()
         policy.act(stacks[0, -1])
-        assert np.array_equal(policy.q_values(stacks[0, -1]), policy.stack_values(stacks)[0])
+        assert np.array_equal(policy.q_values(stacks[0, -1]), policy.scores(stacks, policy.empty_memory(1))[0][0])
         trainer.step()
 
 

@@ -11,15 +11,17 @@ from tests.helpers import TINY, differences, outcome, series, start_dqn
 from tests.long.soak import soak
 
 COUNT = "env=tests.toy_envs:Count-v0"
+CONTINUOUS = ("ddpg", "td3")
 BRIEF = (
-    "agent.batch_size=16 agent.epsilon.steps=100 agent.lr_end_scale=0.5 agent.lr_steps=150 "
+    "agent.batch_size=16 agent.lr_end_scale=0.5 agent.lr_steps=150 "
     "log.every=20 eval.every=60 eval.episodes=1 eval.max_steps=5"
 )
 
 
 def brief(agent):
     replay = "agent.learn_start=30 agent.train_every=6 replay.capacity=64 agent.target_every=25"
-    return f"agent={agent} {BRIEF} {'agent.rollout=7' if agent == 'pqn' else replay}"
+    own = {"pqn": "agent.rollout=7", "sarsa": "agent.rollout=7", "drqn": f"{replay} agent.sequence=4 agent.burn_in=2"}
+    return f"agent={agent} {BRIEF} {own.get(agent, replay)}" + " agent.epsilon.steps=100" * (agent not in CONTINUOUS)
 
 
 def resumes_exactly(dqn, settings, stop=71, end=150):
@@ -35,10 +37,24 @@ def fixed_beta(settings):
     return settings + " replay.beta_steps=150" * prioritized
 
 
-@pytest.mark.parametrize("agent", choices("agent"))
-@pytest.mark.parametrize("env", ["CartPole-v1", "tests.toy_envs:Doors-v0"])
-def test_every_agent_resumes_exactly(dqn, agent, env):
+@pytest.mark.parametrize("agent", sorted(set(choices("agent")) - {"a3c"}))
+def test_every_agent_resumes_exactly(dqn, agent):
+    env = "Pendulum-v1 env.max_steps=9" if agent in CONTINUOUS else "tests.toy_envs:Doors-v0"
     resumes_exactly(dqn, fixed_beta(f"env={env} env.count=3 {brief(agent)}"))
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings"),
+    [
+        ("pqn", "env=tests.toy_envs:Lock-v0 env.kwargs.masked=true"),
+        ("drqn", "env=tests.toy_envs:Lock-v0 env.kwargs.masked=true agent.double=true output.distribution=iqn"),
+        ("dqn", "env=Snake-v0 network.layers=bn-4C3-drop(0.5)-relu-8N-bn-scaledtanh agent.weight_decay=0.1"),
+        ("td3", "env=Pendulum-v1 network.layers=bn-8N-bn-relu-drop(0.1) replay.prioritized=true"),
+        ("dqn_2015", "env=CartPole-v1 env.repeat=2 agent.rmsprop_momentum=0.9"),
+    ],
+)
+def test_groups_batch_norm_and_dropout_resume_exactly(dqn, agent, settings):
+    resumes_exactly(dqn, fixed_beta(f"{settings} env.count=3 {brief(agent)}"))
 
 
 def test_atari_resumes_exactly_on_the_tuned_path(dqn):

@@ -103,7 +103,49 @@ def test_a_convolution_is_read_as_written(size, kernel, stride, padded):
     assert pieces[2].output_side(pieces[0].output_side(side)) == 1
 
 
-@given(text=st.text("0123456789CcNsMPzrelu-( ", max_size=12))
+PIECES = [
+    "3C3z",
+    "2C2s2z",
+    "MP1",
+    "res",
+    "bn",
+    "ln",
+    "drop(0.5)",
+    "Drop( .25 )",
+    "scaledtanh",
+    "elu",
+    "sigmoid",
+    "relu",
+]
+
+
+@given(
+    image=st.lists(st.sampled_from(PIECES), max_size=4),
+    dense=st.lists(st.sampled_from(["3N", *PIECES[4:]]), min_size=1, max_size=4),
+    batch=st.sampled_from([1, 3]),
+)
+def test_any_valid_string_builds_a_network_that_trains(image, dense, batch):
+    each, obs = network(NetworkSettings(layers="-".join(image + dense)), side=6), screens(0, 6)[:batch]
+    with each.fitting():
+        q = each(obs)
+    assert q.shape == (batch, 4, 1)
+    assert all(grad.isfinite().all() for grad in torch.autograd.grad(q.sum(), each.parameters()))
+    torch.testing.assert_close(each(obs)[:1], each(obs[:1]))  # at rest, nothing is random or depends on the batch
+
+
+@pytest.mark.parametrize("piece", ["drop(1)", "drop(-0.5)", "drop", "drop()", "0N", "8C", "rleu", ""])
+def test_a_wrong_piece_is_named(piece):
+    with pytest.raises(UserError, match="piece 2, '"):
+        parse_layers(f"8N-{piece}-relu")
+
+
+def test_scaled_tanh_maps_one_to_one():
+    assert network(NetworkSettings(layers="scaledtanh"), side=1).torso(torch.full((1, 4, 1, 1, 1), 255))[
+        0, 0
+    ] == pytest.approx(1, abs=1e-4)
+
+
+@given(text=st.text("0123456789CcNsMPzreludop.-() ", max_size=12))
 def test_any_text_is_parsed_or_refused_by_piece(text):
     try:
         assert len(parse_layers(text)) == text.count("-") + 1

@@ -1,0 +1,35 @@
+# @package _global_
+# The best score per minute: a small network that generalises from few games.
+preset:
+  base:
+    env: {count: 16}
+    output: {dueling: true}
+    agent:
+      n_step: 3
+      loss: mse
+      batch_size: 64
+      train_every: 16
+      target_every: 16
+      tau: 0.03
+      act_with_target: true
+      lr: 2e-3
+      lr_end_scale: 0.1
+      max_grad_norm: 10
+      epsilon: {end: 0.01, steps: 15_000}
+  vector:
+    network: {layers: std-64N-ln-relu-64N-ln-relu}
+    agent: {tau: 0.2, batch_size: 128}
+  planes:
+    network: {layers: 16C3z-relu-128N-ln-relu-64N-relu}
+  image:
+    env: {size: 42}
+    network: {layers: diff-std-16C6s3-relu-SP6-128N-ln-relu-128N-relu}
+    replay: {capacity: 300_000, compress: false}
+    compute: {sparse: false}
+    agent: {gamma: 0.97, learn_start: 4_000, lr_steps: 500_000}
+  atari:
+    env: {count: 16}
+    compute: {split: true}
+    log: {every: 5_000}
+  CartPole-v1:
+    steps: 50_000

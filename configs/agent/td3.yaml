@@ -1,0 +1,8 @@
+# @package _global_
+# TD3 (Fujimoto et al., 2018).
+defaults: [ddpg]
+preset:
+  base:
+    agent: {critics: 2, actor_every: 2, target_every: 2, noise: {kind: gaussian, scale: 0.1, target: 0.2}}
+  Pendulum-v1:
+    agent: {tau: 0.02}

@@ -1,0 +1,1 @@
+action_names: [left, stay, right]

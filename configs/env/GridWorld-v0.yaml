@@ -1,0 +1,1 @@
+action_names: [right, left, down, up]

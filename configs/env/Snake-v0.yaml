@@ -1,0 +1,1 @@
+action_names: [up, down, left, right, straight]

@@ -1,0 +1,21 @@
+"""dqn export"""
+
+from argparse import Namespace
+
+from dqn_cli.commands.loading import named_policy
+from dqn_cli.core.errors import check_output_file, require_extra
+from dqn_cli.policy import Policy
+from dqn_cli.store.files import write_bytes
+
+
+def run(args: Namespace) -> None:
+    check_output_file(args.out, "--out", (".onnx",))
+    require_extra("export", "dqn export", "onnx", "onnxscript", "onnxruntime")
+    from dqn_cli.export import check, onnx_model  # late: they need the extra
+
+    saved, path = named_policy(args)
+    policy = Policy(saved)
+    model = onnx_model.exported(policy, saved.step)
+    inputs, gap = check.compare(model, policy)
+    write_bytes(args.out, model)
+    print(f"wrote {args.out} from {path}: on {inputs} inputs onnxruntime acts as the policy does, to within {gap:.1g}")

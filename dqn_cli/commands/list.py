@@ -1,0 +1,64 @@
+"""dqn list"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+
+import gymnasium
+
+from dqn_cli.config.hydra_app import choices
+from dqn_cli.core.console import warn
+from dqn_cli.core.errors import UserError
+from dqn_cli.core.tables import Cell, table_text
+from dqn_cli.store.folders import LOGS, RunFolders
+from dqn_cli.store.pretrained import pretrained_envs, pretrained_policy
+from dqn_cli.study.published import random_and_human
+from dqn_cli.study.runs import Run
+
+Rows = Iterator[list[Cell]]
+
+
+def run(args: Namespace) -> None:
+    header, rows = {
+        "runs": (["run", "env", "agent", "step", "of", "best score", "state"], _runs),
+        "agents": (["agent", "what it is"], _agents),
+        "envs": (["env", "kind"], _envs),
+        "pretrained": (["env", "score", "human", "trained by"], _pretrained),
+    }[args.what]
+    found = list(rows())
+    print(table_text(header, found) if found else f"There is no run under {Path(LOGS).resolve()}.")
+
+
+def _runs() -> Rows:
+    for config in sorted(Path(LOGS).glob("**/config.yaml"), key=lambda path: path.stat().st_mtime_ns):
+        name = config.parent.relative_to(LOGS).as_posix()
+        try:
+            each = Run(RunFolders.named(name))
+            best = max(each.series("eval/return").values.tolist(), default=None)
+            state = "running" if each.folders.is_running() else "done" if each.finished else "stopped"
+            yield [name, each.env, each.settings.agent.name, each.step, each.settings.steps, best, state]
+        except UserError as error:
+            warn(str(error))
+
+
+def _agents() -> Rows:
+    for agent in choices("agent"):
+        lines = resources.files("dqn_cli.configs").joinpath(f"agent/{agent}.yaml").read_text("utf-8").splitlines()
+        yield [agent, lines[1].removeprefix("# ")]
+
+
+def _envs() -> Rows:
+    kinds = {"dqn_cli": "built in", "ale_py": "Atari"}
+    for env_id, spec in sorted(gymnasium.registry.items()):
+        module = str(spec.entry_point).partition(":")[0].split(".")
+        kind = kinds.get(module[0]) or (module[2].replace("_", " ") if module[:2] == ["gymnasium", "envs"] else None)
+        if kind and (kind != "Atari" or spec.version == 5):  # -v0 and -v4 work too, and would list each game five times
+            yield [env_id.removeprefix("ALE/"), kind]
+
+
+def _pretrained() -> Rows:
+    for env in pretrained_envs():
+        saved = pretrained_policy(env)[0]
+        command = f"dqn train env={env} agent={saved.settings.agent.name} seed={saved.settings.seed} steps={saved.step}"
+        yield [env, saved.score, (random_and_human(env) or (None, None))[1], command]

@@ -1,0 +1,35 @@
+"""Printing a table for a terminal, a Markdown page or a spreadsheet. None is a blank, and text stays text."""
+
+import csv
+import io
+import re
+
+Cell = str | int | float | None
+
+
+def table_text(header: list[str], rows: list[list[Cell]], style: str = "text") -> str:
+    if style == "csv":
+        file = io.StringIO()
+        csv.writer(file, lineterminator="\n").writerows([header, *([*map(_not_a_formula, row)] for row in rows)])
+        return file.getvalue().removesuffix("\n")
+    lines = [header, *([_shown(cell, style) for cell in row] for row in rows)]
+    numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(header))]
+    if style == "markdown":
+        lines.insert(1, ["--:" if number else "---" for number in numeric])
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligned = [f"{'>' if number else '<'}{width}" for number, width in zip(numeric, widths, strict=True)]
+    return "\n".join("  ".join(map(format, line, aligned)).rstrip() for line in lines)
+
+
+def _shown(cell: Cell, style: str) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.1f}" if abs(cell) >= 100 else f"{cell:.3g}"
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    text = "".join(letter if letter.isprintable() else " " for letter in cell or "")
+    return re.sub(r"([\\|`*_<>\[\]&~$])", r"\\\1", text) if style == "markdown" else text
+
+
+def _not_a_formula(cell: Cell) -> Cell:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,1 @@
+"""A policy as one ONNX file, which runs without this package or torch."""

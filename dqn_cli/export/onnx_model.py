@@ -1,0 +1,111 @@
+"""Building the model. docs/export.md lists its inputs, outputs and metadata."""
+
+import json
+import logging
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dqn_cli import __version__
+from dqn_cli.agents.losses import greedy_action
+from dqn_cli.core.records import State
+from dqn_cli.envs.registry import sticky_chance
+from dqn_cli.policy import Policy
+
+_STEPS = {
+    "vector": "Follow each part's path into the observation. One-hot it where it has counts and starts; otherwise "
+    "flatten it, subtract any centre and multiply by scale. Join the parts, as float32.",
+    "image": "Follow path into the observation, put the channels first, and resize each to shape by area averaging. "
+    "Do not scale it: the model does.",
+    "atari": "Repeat the action for frame_skip frames. Take the greater of the last two grey screens at each pixel, "
+    "and resize it to shape by area averaging. Do not scale it: the model does.",
+}
+_STACKING = (
+    "Join the last `history` frames along the first axis, oldest first, with zeros for those before the episode."
+)
+
+
+class Greedy(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.network, self._spec = policy.network, policy.spec
+        self.input_names = list(blank_inputs(policy, 1))
+        self.output_names = [
+            "action",
+            *["q_values"] * policy.has_q_values,
+            *["next_state"] * ("state" in self.input_names),
+        ]
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        spec, inputs = self._spec, dict(zip(self.input_names, tensors, strict=True))
+        stacks = inputs["obs"].unflatten(1, (spec.history, -1))
+        scores, state = self.network.scores(stacks, inputs.get("state", stacks))
+        action = scores
+        if not spec.continuous:
+            action = greedy_action(scores, inputs.get("mask"), spec.groups)
+            action = action - torch.tensor(spec.action_space["offsets"]) if spec.groups else action + spec.action_start
+        if spec.action_space:
+            action = action.reshape(-1, *spec.action_space["shape"])
+        outputs = {"action": action, "q_values": scores, "next_state": state}
+        return tuple(outputs[name] for name in self.output_names)
+
+
+def blank_inputs(policy: Policy, batch: int) -> dict[str, np.ndarray]:
+    spec = policy.spec
+    inputs = {"obs": np.zeros((batch, *spec.input_shape), spec.dtype)}
+    if spec.mask_source:
+        inputs["mask"] = np.ones((batch, spec.actions), bool)
+    if policy.network.memory_size:
+        inputs["state"] = policy.empty_memory(batch)
+    return inputs
+
+
+def exported(policy: Policy, step: int) -> bytes:
+    greedy, batch = Greedy(policy).eval(), torch.export.Dim("batch")
+    examples = tuple(map(torch.from_numpy, blank_inputs(policy, 2).values()))  # a batch of 1 would be fixed at 1
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it would remark on packages that nobody needs here
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            greedy,
+            examples,
+            input_names=greedy.input_names,
+            output_names=greedy.output_names,
+            dynamic_shapes=(tuple({0: batch} for _ in examples),),
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for item in (*model.graph.node, *model.graph.value_info, *model.graph.input, *model.graph.output, model.graph):
+        del item.metadata_props[:]  # stack traces, with paths from this machine
+    model.producer_name, model.producer_version = "dqn", __version__
+    for key, value in _description(policy, step).items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    return model.SerializeToString()
+
+
+def _description(policy: Policy, step: int) -> State:
+    spec, env = policy.spec, policy.settings.env
+    steps = _STEPS.get(spec.family, _STEPS["image"])
+    preprocessing = {"steps": f"{steps} {_STACKING}", **spec.encoding, "history": spec.history}
+    if spec.family == "atari":
+        sticky = sticky_chance(env)
+        preprocessing |= {"frame_skip": env.frame_skip, "sticky": sticky, "noop_max": env.noop_max, "fire": env.fire}
+    else:
+        preprocessing["repeat"] = env.repeat
+    return {
+        "env": {"id": env.id, "kwargs": env.kwargs},
+        "agent": {"name": policy.settings.agent.name, "step": step, "eval_epsilon": policy.settings.eval.epsilon},
+        "input": {
+            name: {"shape": ["batch", *array.shape[1:]], "dtype": str(array.dtype)}
+            for name, array in blank_inputs(policy, 1).items()
+        },
+        "preprocessing": preprocessing,
+        "actions": {
+            "kind": spec.action_kind,
+            "names": spec.action_names,
+            "start": spec.action_start,
+            **spec.action_space,
+        },
+    }

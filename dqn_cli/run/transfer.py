@@ -1,0 +1,38 @@
+"""The weights that a new run takes from another's checkpoint."""
+
+import torch
+
+from dqn_cli.core.compute import Compute
+from dqn_cli.core.errors import UserError
+from dqn_cli.core.records import EnvSpec, State
+from dqn_cli.core.settings import Settings
+from dqn_cli.networks import make_network
+from dqn_cli.store.policy_file import find_policy
+
+
+def transferred_weights(settings: Settings, spec: EnvSpec) -> State:
+    """Empty if the run takes none. They are checked against the network that they are for."""
+    transfer = settings.transfer
+    if transfer.checkpoint is None:
+        return {}
+    source, path = find_policy(transfer.checkpoint)
+    with torch.device("meta"):
+        network = make_network(settings, spec, Compute())
+    if (transfer.part == "torso" or transfer.freeze) and not list(network.torso.parameters()):
+        raise UserError(
+            f"network.layers={settings.network.layers} has no torso to take or freeze: its only layer belongs to the "
+            "output. Use transfer.part=all, without transfer.freeze."
+        )
+    prefix = "torso." if transfer.part == "torso" else ""
+    theirs, ours = (
+        {name: weight for name, weight in weights.items() if name.startswith(prefix)}
+        for weights in (source.weights, network.state_dict())
+    )
+    for name in sorted(theirs.keys() | ours.keys()):
+        there, here = ("x".join(map(str, side[name].shape)) if name in side else "absent" for side in (theirs, ours))
+        if there != here:
+            fix = "Leave the network's settings as they were, and choose an env with the same observations."
+            if not name.startswith("torso."):
+                fix = "For other actions or another kind of agent, use transfer.part=torso."
+            raise UserError(f"{path} does not fit this run: {name} is {there} there and {here} here. {fix}")
+    return theirs

@@ -1,0 +1,68 @@
+"""The inside of an A3C worker process. It imports little at first, so that it is soon deaf to signals."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from dqn_cli.core.errors import DqnError, EnvCrash
+from dqn_cli.run.signals import STOP_SIGNALS
+
+
+class Report(NamedTuple):
+    """What a worker did since its last report."""
+
+    steps: int
+    updates: int
+    games: list[tuple[int, float, int]]  # the step within the report at which each ended, its score and its length
+    window: dict
+    largest_reward: float
+
+
+class Failure(NamedTuple):
+    error: DqnError
+    traceback: str  # empty where the message says it all
+
+
+def work(pipe: Connection) -> None:
+    """Train on the weights that the pipe brings, a rollout at a time, for as long as the parent lives."""
+    for number in STOP_SIGNALS:  # a terminal or a scheduler sends them to the whole group, and the parent answers
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        try:
+            _train(pipe)
+        except DqnError as error:
+            cause = error.__cause__ if isinstance(error, EnvCrash) else None
+            pipe.send(Failure(error, "".join(traceback.format_exception(cause)) if cause else ""))
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _train(pipe: Connection) -> None:
+    from dqn_cli.agents.a3c import A3cAgent
+    from dqn_cli.core.compute import tuned_process
+    from dqn_cli.run.trainer import Trainer
+
+    settings, compute, shared = pipe.recv()
+    with tuned_process(compute), closing(Trainer(settings, compute)) as trainer:
+        agent = trainer.agent
+        assert isinstance(agent, A3cAgent)
+        agent.adopt(shared)
+        while True:
+            agent.steps = start = pipe.recv()  # the run's count, which the schedules follow
+            agent.updates, games = 0, []
+            for _ in range(settings.agent.rollout):
+                before = agent.steps - start
+                games += [(before + env, score, length) for env, score, length in trainer.step()]
+            window = trainer.tally.take_window()
+            pipe.send(Report(agent.steps - start, agent.updates, games, window, trainer.health.largest_reward))

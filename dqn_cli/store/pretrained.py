@@ -1,0 +1,20 @@
+"""The policies that ship with the package. Each file's `score` is its evaluation."""
+
+from pathlib import Path
+
+from dqn_cli.core.errors import UserError, suggest
+from dqn_cli.store.policy_file import PolicyFile
+
+FOLDER = Path(__file__).parent.parent / "pretrained"
+
+
+def pretrained_envs() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.pt"))
+
+
+def pretrained_policy(env_id: str) -> tuple[PolicyFile, Path]:
+    name, known = env_id.removeprefix("ALE/"), pretrained_envs()
+    if name not in known:
+        raise UserError(f"No agent ships for {env_id}.{suggest(name, known)} Choose from {', '.join(known)}.")
+    path = FOLDER / f"{name}.pt"
+    return PolicyFile.read(path), path

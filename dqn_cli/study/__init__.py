@@ -1,0 +1,1 @@
+"""Reading many runs, and comparing them in a table and a figure."""

@@ -1,0 +1,42 @@
+"""From each run's scattered scores to a group's mean curve and its interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dqn_cli.study.statistics import mean_interval
+
+POINTS = 200
+MOST_BINS = 50
+
+Points = tuple[np.ndarray, np.ndarray]  # positions, ascending, and scores
+
+
+@dataclass(frozen=True)
+class Curve:
+    x: np.ndarray
+    mean: np.ndarray  # NaN where no run has data
+    low: np.ndarray  # NaN where fewer than two have
+    high: np.ndarray
+    complete: np.ndarray  # where every run has
+
+
+def mean_curve(runs: list[Points]) -> Curve:
+    """Each run is averaged in equal bins and joined by straight lines, and is never drawn past its last score."""
+    drawn = [(x, y) for x, y in runs if len(x)]
+    start, end = max(x[0] for x, _ in drawn), max(x[-1] for x, _ in drawn)
+    width = max(end, 1e-9) / MOST_BINS
+    grid = np.linspace(min(start, *(x[-1] for x, _ in drawn)), end, POINTS)
+    values = np.array([_resampled(x, y, grid, width) for x, y in drawn])
+    present = [column[~np.isnan(column)].tolist() for column in values.T]
+    low, high = np.array([mean_interval(column) or (np.nan, np.nan) for column in present]).T
+    mean = np.array([np.mean(column) if column else np.nan for column in present])
+    return Curve(grid, mean, low, high, np.array([len(column) == len(runs) for column in present]))
+
+
+def _resampled(x: np.ndarray, y: np.ndarray, grid: np.ndarray, width: float) -> np.ndarray:
+    bins = np.ceil(x / width).astype(int)
+    count = np.bincount(bins)
+    centres, means = (np.bincount(bins, weights)[count > 0] / count[count > 0] for weights in (x, y))
+    covered = (grid >= x[0] - width) & (grid <= x[-1] + width)  # games end at odd moments, so a bin is allowed
+    return np.where(covered, np.interp(grid, centres, means), np.nan)

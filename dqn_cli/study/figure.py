@@ -1,0 +1,115 @@
+"""Learning curves, a panel for each env."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from dqn_cli.envs.registry import is_atari
+from dqn_cli.study.curves import Points, mean_curve
+from dqn_cli.study.groups import PROTOCOL_MARK, Group
+from dqn_cli.study.published import CURVE_SOURCE, published_curve, random_and_human
+from dqn_cli.study.runs import Run, Series
+
+# Okabe and Ito's, which colour-blind readers can tell apart. Further groups repeat them with markers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("", "o", "s", "^", "D", "v")
+AXIS_TITLES = {"steps": "Agent steps", "frames": "Frames", "minutes": "Wall time (minutes)"}
+STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "text.parse_math": False,  # a label is the user's text
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    x: str  # a key of AXIS_TITLES
+    y_title: str
+    human: bool = False
+    published: bool = False
+
+
+def draw(groups: list[Group], series: dict[Run, Series], layout: Layout, path: Path) -> None:
+    envs, labels = (list(dict.fromkeys(names)) for names in zip(*((g.env, g.label) for g in groups), strict=True))
+    styles = dict(zip(labels, itertools.cycle(itertools.product(MARKERS, COLOURS)), strict=False))
+    columns = len(envs) if len(envs) <= 3 else math.ceil(math.sqrt(len(envs)))
+    rows = math.ceil(len(envs) / columns)
+    legend_columns = max(1, min(len(labels) + 2, int(max(6, 3.3 * columns) / (0.8 + 0.075 * max(map(len, labels))))))
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        height = (3.4 if len(envs) == 1 else 2.6) * rows + 0.5 + 0.2 * math.ceil(len(labels) / legend_columns)
+        figure = Figure(figsize=(max(6, 3.3 * columns), height), layout="constrained")
+        for number, env in enumerate(envs):
+            axes = figure.add_subplot(rows, columns, number + 1)
+            _draw_panel(axes, [group for group in groups if group.env == env], series, styles, layout)
+            axes.set(ylabel=layout.y_title * (number % columns == 0))
+            axes.set(xlabel=AXIS_TITLES[layout.x] * (number + columns >= len(envs)))
+        lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+        lines = {label: line for label, line in lines.items() if not label.startswith("_")}
+        figure.legend(
+            lines.values(), lines, loc="outside lower center", ncols=legend_columns, frameon=False,
+            title=_caption(groups), title_fontsize=8,
+        )  # fmt: skip
+        figure.savefig(path, dpi=200, bbox_inches="tight")
+
+
+def _draw_panel(
+    axes: Axes, groups: list[Group], series: dict[Run, Series], styles: dict[str, tuple[str, str]], layout: Layout
+) -> None:
+    env, bands = groups[0].env, []
+    axes.set_title(env)
+    for group in groups:
+        points = [_points(run, series[run], layout.x) for run in group.runs]
+        if not any(len(x) for x, _ in points):
+            continue
+        curve, (marker, colour) = mean_curve(points), styles[group.label]
+        label = group.label + f" {PROTOCOL_MARK}" * bool(group.protocol)
+        label += " *" * (not all(run.finished for run in group.runs))
+        style: dict = {"color": colour, "marker": marker or "o" * int(np.ptp(curve.x) == 0), "markevery": 20, "ms": 3}
+        axes.plot(curve.x, np.where(curve.complete, curve.mean, np.nan), lw=1.6, label=label, **style)
+        axes.plot(curve.x, curve.mean, lw=1.0, linestyle=":", **style)
+        bands.append((curve, colour))
+    end = max((curve.x[-1] for curve, _ in bands), default=1)
+    if layout.human and (scores := random_and_human(env)):
+        axes.axhline(scores[1], color="0.35", linestyle="--", lw=1, label="Human")
+    if layout.published and (published := published_curve(env)):
+        frames, score = np.array(published).T
+        x = frames / (4 if layout.x == "steps" else 1)
+        shown = slice(np.searchsorted(x, end) + 1)
+        axes.plot(x[shown], score[shown], color="0.55", marker=".", lw=1.2, label=CURVE_SOURCE)
+    # Few seeds give intervals so wide that they would flatten the curves, so the means set the scale.
+    low, high = axes.get_ylim()
+    axes.set(xlim=(0, end or 1), ylim=(low - 0.05 * (high - low), high + 0.05 * (high - low)))
+    for curve, colour in bands:
+        axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.13, lw=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    if layout.x != "minutes":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _points(run: Run, series: Series, axis: str) -> Points:
+    if axis == "minutes":
+        return series.seconds / 60, series.values
+    frames = run.settings.env.frame_skip if is_atari(run.env) else run.settings.env.repeat
+    return series.steps * (frames if axis == "frames" else 1), series.values
+
+
+def _caption(groups: list[Group]) -> str:
+    fewest, most = (bound(len(group.runs) for group in groups) for bound in (min, max))
+    count = fewest if fewest == most else f"{fewest} to {most}"
+    parts = ["One run each" if most == 1 else f"Mean of {count} runs, with Student's 95% confidence interval"]
+    if any(not run.finished for group in groups for run in group.runs):
+        parts.append("* has unfinished runs; dotted where some have no data")
+    if any(group.protocol for group in groups):
+        parts.append(f"{PROTOCOL_MARK} follows another protocol")
+    return "\n".join(parts)

@@ -1,0 +1,103 @@
+import csv
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from dqn_cli.core.tables import table_text
+from dqn_cli.store.folders import RunFolders
+from dqn_cli.study.curves import mean_curve
+from dqn_cli.study.statistics import interquartile_mean, stratified_interval
+from tests.helpers import TINY
+
+
+def write_run(name, score, reached=1000, env="CartPole-v1", **sections):
+    folder = Path("logs", name)
+    folder.mkdir(parents=True)
+    config = {"steps": 1000, "name": name, "seed": len(name), **sections}
+    config["env"] = {"id": env, **config.pop("env_settings", {})}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    rows = [{"step": step, "seconds": step / 10, "episode/return": step} for step in range(50, reached + 1, 50)]
+    rows += [{"eval/return": score, "seconds": 100, "step": reached}] if score is not None else []
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"step": 99999, "sec')
+
+
+def table(dqn, arguments):
+    return list(csv.reader(dqn(f"plot {arguments} --format csv").out.splitlines()))[1:]
+
+
+def test_runs_are_grouped_by_what_differs_and_missing_data_stays_blank(dqn):
+    for number, score in enumerate([1, 2, 6]):
+        write_run(f"s/{number}", score, device=f"cuda:{number}")
+    write_run("s/early", 99, reached=500)
+    write_run("s/unscored", None, agent={"name": "c51", "lr": 1.0})  # the preset explains the rate
+    write_run("s/wide", 5, network={"width": 2})
+    rows = {row[1]: row[2:] for row in table(dqn, "s logs/s/0")}
+    half = 4.30265 * np.sqrt(7 / 3)
+    assert [float(cell) for cell in rows["agent=dqn network.width=1"][:4]] == pytest.approx(
+        [3, 3, 3 - half, 3 + half], 1e-4
+    )
+    assert rows["agent=dqn network.width=1"][4] == "1 unfinished, left out"
+    assert rows["agent=c51 network.width=1"] == ["0", "", "", "", "1 with no score, left out"]
+    assert rows["agent=dqn network.width=2"] == ["1", "5.0", "", "", ""]
+    assert table(dqn, "s/0 --metric train")[0][3] == "975.0"
+
+
+def test_atari_games_are_aggregated_and_other_protocols_marked(dqn):
+    for game, (random, human) in {"Pong-v5": (-20.7, 14.6), "ALE/Breakout-v5": (1.7, 30.5)}.items():
+        for seed, share in enumerate([0, 0.5] if game == "Pong-v5" else [1, 9]):
+            sticky = {"sticky": 0.25} if seed else {}  # the same protocol, spelt two ways
+            write_run(f"{game}-{seed}", random + share * (human - random), env=game, env_settings=sticky)
+    write_run("unsticky", 20, env="Pong-v5", env_settings={"sticky": 0})
+    rows = table(dqn, "logs --out curves.svg --human --published --x frames")
+    assert rows[-1][:3] == ["2 Atari games", "env.sticky=0.25", "4"]
+    assert [float(cell) for cell in rows[-1][3:6]] == pytest.approx([0.75, 0.5, 4.75])
+    assert [row[6] for row in rows if "0.0" in row[1]] == ["† other protocol: env.sticky=0.0"]
+    assert all(text in Path("curves.svg").read_text() for text in ("Human", "Dopamine", "Student", "Frames", "†"))
+
+
+def test_the_bootstrap_keeps_games_apart():
+    assert interquartile_mean(np.array([100, 1, 2, 3, 4, 5, 6, -100])) == 3.5
+    assert stratified_interval([[0, 0], [1, 1]]) == (0.5, 0.5)
+    assert stratified_interval([[0], [1, 2]]) is None
+
+
+def test_a_curve_is_not_drawn_past_a_runs_end():
+    x = np.arange(1.0, 1001)
+    curve = mean_curve([(x, np.full(1000, 2.0)), (x[:500], np.zeros(500))])
+    assert set(curve.mean[curve.x < 500]) == {1} and set(curve.mean[curve.x > 530]) == {2}
+    assert not curve.complete[curve.x > 530].any() and np.isnan(curve.low[curve.x > 530]).all()
+
+
+def test_users_text_stays_text(dqn):
+    assert table_text(["a", "b"], [["=1+1", -2.0]], "csv").splitlines()[1] == "'=1+1,-2.0"
+    assert table_text(["a"], [["x|<b>\n"]], "markdown").splitlines()[2] == r"| x\|\<b\>  |"
+    write_run("odd", 1, agent={"name": r"$\nonsense$"})
+    dqn("plot odd --out curves.pdf --x minutes")
+    assert Path("curves.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_bad_input_is_refused(dqn):
+    write_run("run", 1)
+    assert "Did you mean run" in dqn("plot rnu", code=2).err
+    assert ".png" in dqn("plot run --out curves.txt", code=2).err
+    Path("logs/run/metrics.jsonl").write_text('{"step": 1, "episode/return": oops}\n')
+    assert "damaged" in dqn("plot run", code=2).err
+
+
+def test_list_shows_each_runs_state(dqn):
+    assert "no run" in dqn("list").out
+    dqn(f"train {TINY} steps=20 eval.every=10 eval.episodes=1 name=done")
+    for order, name in enumerate(("sweep/stopped", "running"), 1):
+        write_run(name, 7.5, reached=500)
+        os.utime(f"logs/{name}/config.yaml", (2e9 + order,) * 2)
+    with RunFolders.named("running").locked():
+        rows = [line.split() for line in dqn("list runs").out.splitlines()[1:]]
+    assert rows[0][:5] + rows[0][6:] == ["done", "CartPole-v1", "dqn", "20", "20", "done"]
+    assert rows[1:] == [
+        [name, "CartPole-v1", "dqn", "500", "1,000", "7.5", name[-7:]] for name in ("sweep/stopped", "running")
+    ]
+    assert "Catch-v0" in dqn("list envs").out and "Fujimoto" in dqn("list agents").out

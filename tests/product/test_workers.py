@@ -1,0 +1,80 @@
+"""A3C's processes."""
+
+import multiprocessing
+import os
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.helpers import outcome, series, start_dqn
+
+A3C = "train agent=a3c agent.workers=2 env.count=2 eval.every=0 log.every=100 name=run"
+
+
+def workers_of(process):
+    """Once they have trained for a while."""
+    deadline, metrics = time.monotonic() + 120, Path("logs/run/metrics.jsonl")
+    while not (metrics.exists() and "train/loss" in metrics.read_text()):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.05)
+    workers = [child for child in psutil.Process(process.pid).children() if "spawn_main" in " ".join(child.cmdline())]
+    assert len(workers) == 2
+    return workers
+
+
+def are_gone(workers):
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        try:
+            if not any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers):
+                return True
+        except psutil.NoSuchProcess:
+            continue
+        time.sleep(0.05)
+    return False
+
+
+@pytest.mark.parametrize(
+    ("method", "env"), [("spawn", "tests.toy_envs:Doors-v0"), ("forkserver", "ALE/Pong-v5 env.size=42")]
+)
+def test_workers_find_the_env_whatever_the_start_method(dqn, method, env):
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method(method, force=True)
+    try:
+        dqn(f"{A3C} env={env} steps=200")
+    finally:
+        multiprocessing.set_start_method(before, force=True)
+    assert series("run", "train/updates")[-1][1] >= 200 / 10 - 2
+    assert not multiprocessing.active_children()
+
+
+def test_a_workers_own_error_is_shown(dqn):
+    err = dqn(f"{A3C} env=tests.toy_envs:Count-v0 env.kwargs.fault=raise env.kwargs.at=50", code=1).err
+    assert "RuntimeError: the simulator fell over" in err and "error: Worker" in err
+    assert outcome("run")["step"] >= 80
+    assert not multiprocessing.active_children()
+
+
+def test_a_dead_worker_is_reported_and_the_run_resumes(dqn):
+    process = start_dqn(f"{A3C} steps=1e7")
+    workers = workers_of(process)
+    workers[0].kill()
+    assert "killed by signal 9" in process.communicate(timeout=60)[0]
+    assert process.returncode == 1 and are_gone(workers)
+    saved = outcome("run")
+    dqn(f"train --resume run steps={saved['step'] + 100}")
+    resumed = outcome("run")
+    assert resumed["curves"][: len(saved["curves"])] == saved["curves"]
+    assert resumed["weights"] != saved["weights"] and resumed["agent"]["updates"] > saved["agent"]["updates"]
+
+
+@pytest.mark.parametrize(("send", "number", "code"), [(os.kill, signal.SIGKILL, -9), (os.killpg, signal.SIGINT, 130)])
+def test_no_worker_outlives_the_run(send, number, code):
+    process = start_dqn(f"{A3C} steps=1e7", start_new_session=True)
+    workers = workers_of(process)
+    send(process.pid, number)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert process.returncode == code and are_gone(workers)

@@ -1,0 +1,220 @@
+"""Worked values for SARSA, DDPG, A3C, DRQN, grouped actions, BatchNorm and the optimisers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dqn_cli.agents import losses, make_agent
+from dqn_cli.agents.exploration import best_legal
+from dqn_cli.agents.optimizer import Optimizer
+from dqn_cli.core.compute import Compute
+from dqn_cli.core.records import Batch
+from dqn_cli.core.settings import AgentSettings
+from dqn_cli.envs.actions import describe_actions, env_action
+from dqn_cli.policy import Policy
+from tests.helpers import comparable, settings_for, trainer_for, vector_spec
+from tests.toy_envs import Aim, Offset
+from tests.unit.test_agents import COUNT, constant
+
+AIM = "env=tests.toy_envs:Aim-v0 network.layers=linear"
+
+
+def transitions(obs, action):
+    """Each pays 1, at a discount of 0.5, and leads to the state that it left."""
+    obs, ones = torch.tensor(obs).view(len(action), 1, -1), torch.ones(len(action))
+    return Batch(obs, ones[:, None] > 0, torch.tensor(action), ones, ones / 2, obs, ones[:, None] > 0, ones)
+
+
+def set_head(head, bias):
+    with torch.no_grad():
+        head.weight.zero_()
+        head.bias.copy_(torch.tensor(bias))
+
+
+def test_sarsa_bootstraps_from_the_action_that_the_env_then_receives():
+    one_step = "agent.rollout=1 agent.batch_size=1 agent.gamma=0.5 agent.epsilon.start=1 agent.epsilon.end=1"
+    trainer, targets = trainer_for(f"{COUNT} env.kwargs.length=99 agent=sarsa env.count=1 {one_step}"), []
+    constant(trainer.agent.network, [2.0, 10])
+    trainer.agent._update = lambda obs, action, target: targets.append(target.item()) or torch.zeros(3)
+    for _ in range(20):
+        trainer.step()
+    received = trainer.envs.state_dict()["journals"][0]["actions"].tolist()
+    assert targets == [(2, 6)[action] for action in received[1:]]
+    assert set(targets) == {2, 6}
+    assert trainer.agent.replay is None
+
+
+def test_a_target_takes_running_statistics_that_only_updates_change():
+    agent = make_agent(settings_for(f"{COUNT} network.layers=bn"), vector_spec(), Compute())
+    agent.update(*transitions([9.0, 11], [0, 0]))
+    agent.sync_target(0.5)
+    layer = agent.target.torso[0]
+    assert (layer.running_mean.item(), layer.running_var.item()) == pytest.approx((0.5, 1.05))
+    agent.sync_target(1)
+    agent.act(np.full((3, 1, 1), 50, np.float32), np.ones((3, 2), bool))
+    for network in (agent.network, agent.target):
+        network.q_values(torch.full((3, 1, 1), 50.0))
+        assert (network.torso[0].running_mean.item(), network.torso[0].running_var.item()) == pytest.approx((1, 1.1))
+    assert agent.update(*transitions([9.0], [0])).isfinite().all()
+
+
+def test_dropout_is_on_for_the_gradient_only():
+    agent = trainer_for(f"{COUNT} network.layers=64N-drop(0.5) agent.lr=0").agent
+    batch = transitions([1.0], [0])
+    assert len({agent.update(*batch)[1].item() for _ in range(3)}) == 3
+    assert len({network.q_values(batch.obs).sum().item() for network in (agent.network, agent.target) * 2}) == 1
+
+
+@pytest.mark.parametrize(("output", "action"), [(-20.0, [0, -3]), (0.0, [5, -1]), (20.0, [10, 1])])
+def test_squashed_outputs_span_the_bounds(output, action):
+    trainer, obs = trainer_for(f"{AIM} agent=ddpg"), torch.ones(1, 1, 2)
+    agent = trainer.agent
+    set_head(agent.network.head, [output] * 2)
+    agent.sync_target(1)
+    assert Policy(trainer.policy_file()).act(0).tolist() == action
+    assert agent.target.range.to_env(agent._next_action(obs))[0].tolist() == action
+
+
+@pytest.mark.parametrize(("kind", "correlation"), [("gaussian", 0), ("ou", 0.85)])
+def test_noise_is_centred_on_the_action(kind, correlation):
+    agent = trainer_for(f"{AIM} agent=ddpg agent.learn_start=0 agent.noise.kind={kind} env.count=100").agent
+    set_head(agent.network.head, [0.0, 0])
+    actions = np.array([agent.act(np.zeros((100, 1, 2), np.float32), None) for _ in range(200)])
+    assert actions.mean((0, 1)) == pytest.approx([5, -1], abs=0.15)
+    assert np.corrcoef(actions[1:, :, 0].ravel(), actions[:-1, :, 0].ravel())[0, 1] == pytest.approx(
+        correlation, abs=0.03
+    )
+
+
+@pytest.mark.parametrize("bounds", ["", "env.kwargs.low=[0.1,-inf] env.kwargs.high=[inf,0.3]", "env.kwargs.high=[0,1]"])
+def test_the_clipped_action_is_sent_and_stored(bounds):
+    trainer = trainer_for(f"{AIM} {bounds} agent=ddpg agent.learn_start=10 agent.noise.scale=3 agent.batch_size=4")
+    Aim.received.clear()
+    for _ in range(40):
+        trainer.step()  # the env raises on an action outside its space
+    np.testing.assert_allclose(trainer.agent.replay.batch(np.arange(40)).action, Aim.received, rtol=1e-6)
+    assert np.isclose(np.array(Aim.received)[10:, 0], trainer.envs.spec.action_space["low"][0]).any()
+
+
+def test_td3_takes_the_lower_critic_and_delays_the_actor():
+    trainer = trainer_for(f"{AIM} agent=td3 agent.learn_start=1 agent.batch_size=2")
+    agent = trainer.agent
+    for network, values in ((agent.network, (0.0, 1.0)), (agent.target, (10.0, 4.0))):
+        for critic, value in zip(network.critics, values, strict=True):
+            set_head(critic.head, [value])
+    assert agent.update(*transitions([[1.0, 0]], [[5.0, 0]]))[0] == 3**2 + 2**2  # the target is 1 + 4 / 2
+    for _ in range(11):
+        trainer.step()
+    assert (agent.updates, agent.state_dict()["actor_optimizer"]["steps"][0]) == (10, 5)
+
+
+def test_each_of_a_workers_gradients_reaches_the_shared_weights_once():
+    settings = f"{COUNT} agent=a3c agent.optimizer=sgd agent.lr=0.1 agent.max_grad_norm=null network.layers=linear"
+    parent, worker = trainer_for(settings).agent, trainer_for(settings).agent
+    set_head(parent.network.value_head, [0.0])
+    worker.adopt(parent.shared_tensors())
+    for _ in range(3):
+        policy, value = worker.network(torch.zeros(1, 1, 1))
+        worker.optimizer.minimize(value.sum() + 0 * policy.sum())
+    assert parent.network.value_head.bias.is_shared()
+    assert parent.network.value_head.bias.item() == pytest.approx(-0.3)
+
+
+@pytest.mark.parametrize(
+    ("env", "action", "log_likelihood", "entropy"),
+    [
+        (COUNT, 1, math.log(0.5), math.log(2)),
+        (AIM, [1.0, 2.0], -2.5 - math.log(math.tau), 1 + math.log(math.tau)),
+    ],
+)
+def test_the_actor_critic_loss(env, action, log_likelihood, entropy):
+    agent = trainer_for(f"{env} agent=a3c agent.entropy=0.1").agent
+    set_head(agent.network.head, [0.0, 0])
+    set_head(agent.network.value_head, [1.0])
+    obs = torch.zeros(1, 1, *agent.spec.frame_shape)
+    loss = agent.update(obs, torch.ones(1, 2) > 0, torch.tensor([action]), torch.tensor([4.0]))[0]
+    assert loss.item() == pytest.approx(0.5 * 3**2 - 3 * log_likelihood - 0.1 * entropy)
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_a_replayed_sequence_sees_what_acting_saw(n_step):
+    """With a burn-in as long as an episode, the Q values and targets are those of a policy that plays along."""
+    work = f"agent.n_step={n_step} agent.burn_in=5 agent.sequence=7 agent.batch_size=3 agent.gamma=0.5"
+    trainer = trainer_for(f"{COUNT} env.kwargs.length=5 agent=drqn env.count=2 {work}")
+    for _ in range(40):
+        trainer.step()
+    agent, policy, seen = trainer.agent, Policy(trainer.policy_file()), {}
+    q = np.array([policy.q_values([state]) for state in range(6)])
+    agent._fit = lambda now, action, weight, target: seen.update(q=agent.network.outputs(now(agent.network)), y=target)
+    batch, *marks = agent.replay.sample_sequences(3, 5 + 7 + n_step - 1)
+    agent.update(*map(torch.from_numpy, (*batch, *marks)))
+    states = batch.obs[15:36].ravel().astype(int)
+    steps = np.minimum(n_step, 5 - states)  # the episode is cut off at 5
+    np.testing.assert_allclose(seen["q"].detach()[:, :, 0], q[states], atol=1e-5)
+    np.testing.assert_allclose(seen["y"][:, 0], 2 - 2 * 0.5**steps + 0.5**steps * q[states + steps].max(1), atol=1e-5)
+
+
+def test_a_grouped_action_is_worth_the_mean_of_its_choices():
+    spec = replace(vector_spec(actions=5), action_space=describe_actions(spaces.MultiDiscrete([2, 3]), "")[2])
+    agent = make_agent(settings_for(f"{COUNT} network.layers=linear agent.loss=mse"), spec, Compute())
+    constant(agent.network, [1.0, 0, 0, 0, 3])
+    constant(agent.target, [2.0, 4, 8, 6, 0])
+    assert agent.update(*transitions([0.0], [[0, 4]]))[:2].tolist() == [(1 + 6 / 2 - 2) ** 2, 2]
+
+
+@given(sizes=st.lists(st.integers(1, 4), min_size=1, max_size=4), binary=st.booleans(), seed=st.integers(0, 99))
+def test_the_best_of_each_group_is_an_action_of_the_space(sizes, binary, seed):
+    space = spaces.MultiBinary([len(sizes), 2]) if binary else spaces.MultiDiscrete(sizes, start=[-1] * len(sizes))
+    names, _, described = describe_actions(space, "")
+    spec, q = replace(vector_spec(), action_space=described), np.random.default_rng(seed).random((1, len(names)))
+    best = best_legal(q, q > -1, spec.groups)
+    assert best.tolist() == losses.greedy_action(torch.from_numpy(q), None, spec.groups).tolist()
+    action = env_action(spec, best[0])
+    assert action in space
+    assert [names[output] for output in best[0]] == [f"{group}.{choice}" for group, choice in enumerate(action.flat)]
+
+
+def test_a_repeated_action_sums_its_rewards_and_stops_at_the_end():
+    trainer = trainer_for(f"{COUNT} env.repeat=2 env.kwargs.rewards=[1,10,100]")
+    assert [trainer.step() or trainer.envs.latest.reward[0] for _ in range(2)] == [11, [(0, 111, 2)]]
+    Offset.received.clear()
+    trainer_for("env=tests.toy_envs:Offset-v0 env.repeat=3").step()
+    assert len(Offset.received) == 1
+
+
+def test_rewards_are_clipped_and_then_scaled():
+    bounds = "agent.clip_reward=true agent.reward_min=0 agent.reward_max=3 agent.reward_scale=0.5"
+    trainer = trainer_for(f"{COUNT} env.kwargs.rewards=[-2,1,8] {bounds}")
+    assert [trainer.step() for _ in range(3)][-1] == [(0, 7, 3)]
+    assert trainer.agent.replay.batch(np.arange(3)).reward.tolist() == [0, 0.5, 1.5]
+
+
+def stepped(times, **settings):
+    """A matrix and a bias that start at 1, after steps with a gradient of 2."""
+    parameters = [torch.ones(1, 1, requires_grad=True), torch.ones(1, requires_grad=True)]
+    optimizer = Optimizer(parameters, AgentSettings(lr=0.1, **settings))
+    for _ in range(times):
+        optimizer.minimize(2 * sum(map(torch.sum, parameters)))
+    return [parameter.item() for parameter in parameters]
+
+
+def test_weight_decay_shrinks_matrices_but_not_biases():
+    assert stepped(1, weight_decay=2) == pytest.approx([0.8 - 0.1, 0.9])
+
+
+def test_rmsprops_momentum_carries_each_step_on():
+    assert stepped(2, optimizer="rmsprop", rmsprop_decay=0, rmsprop_momentum=0.5) == pytest.approx([0.75, 0.75])
+
+
+def test_a_policy_forgets_at_reset_and_counts_a_repeated_question_once():
+    policy = Policy(trainer_for(f"{COUNT} agent=drqn").policy_file())
+    first, _, second = policy.q_values([1]), policy.act([1]), policy.q_values([1])
+    policy.reset()
+    assert comparable([policy.q_values([1]), policy.q_values([1])]) == comparable([first, second])
+    assert not np.array_equal(first, second)
