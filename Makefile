@@ -4,13 +4,18 @@ BIN := $(abspath $(VENV))/bin
 TORCH := torch==2.13.0
 ARGS ?=
 
-.PHONY: train test lint bench learn soak full-replay
+.PHONY: train test test-ray lint bench race learn soak full-replay
 
 train: $(VENV)/.product  # make train ARGS="env=Breakout-v5 network=nature"
 	$(BIN)/dqn train $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# Ray's launcher cannot share an environment with joblib's.
+test-ray:
+	$(MAKE) VENV=$(VENV)-ray $(VENV)-ray/.ray
+	$(abspath $(VENV))-ray/bin/pytest tests/long/test_ray.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -19,6 +24,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m tests.bench $(ARGS)
+
+race: $(VENV)/.bench
+	$(BIN)/python -m tests.bench.race $(ARGS)
 
 learn: $(VENV)/.product
 	$(BIN)/python -m tests.long.learning $(ARGS)
@@ -42,6 +50,10 @@ $(VENV)/.torch:
 
 $(VENV)/.product: setup.cfg $(VENV)/.torch
 	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.ray: setup.cfg $(VENV)/.torch
+	$(BIN)/pip install -q -e ".[ray]" pytest hypothesis
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg $(VENV)/.torch

@@ -18,6 +18,9 @@ preset:
     network: {layers: 16C8s4-relu-32C4s2-relu-256N-relu}
     agent: {lr: 7e-4}
   CartPole-v1:
+    steps: 100_000
     agent: {gamma: 0.98, reward_scale: 0.1}
   Pendulum-v1:
-    agent: {gamma: 0.9, reward_scale: 0.1, lr: 3e-3, entropy: 0}
+    steps: 400_000
+    env: {count: 16, rescale: true}
+    agent: {gamma: 0.95, reward_scale: 0.05, lr: 3e-3, trace_lambda: 0.8, entropy: 0}

@@ -106,11 +106,11 @@ preset:
   Snake-v0:
     steps: 100_000
     env: {count: 16}
-    network: {layers: 16C3-relu-16C3-relu-64N-relu}
+    network: {layers: 16C3-relu-32C3z-relu-SP3-64N-ln-relu}
     agent: {gamma: 0.9, n_step: 2, clip_reward: true, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.02, steps: 30_000}}
   GridWorld-v0:
-    steps: 150_000
+    steps: 110_000
     env: {count: 16}
     network: {layers: 16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu}
     eval: {episodes: 100}
-    agent: {gamma: 0.95, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.2, steps: 50_000}}
+    agent: {gamma: 0.95, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.2, steps: 40_000}}

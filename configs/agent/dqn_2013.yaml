@@ -18,6 +18,6 @@ preset:
     eval: {epsilon: 0.05}
     agent: {train_every: 1, learn_start: 50_000, life_terminal: false, epsilon: {steps: 1_000_000}}
   CartPole-v1:
-    steps: 30_000
-    network: {layers: bn-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
-    agent: {n_step: 3, lr: 1e-3, lr_steps: 30_000, train_every: 10, epsilon: {steps: 6_000}}
+    steps: 40_000
+    network: {layers: std-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
+    agent: {n_step: 3, batch_size: 128, lr: 2e-3, lr_steps: 40_000, train_every: 5, epsilon: {steps: 6_000}}

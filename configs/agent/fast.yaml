@@ -31,5 +31,7 @@ preset:
     env: {count: 16}
     compute: {split: true}
     log: {every: 5_000}
+    eval: {every: 1_000_000}
   CartPole-v1:
     steps: 50_000
+    agent: {lr: 4e-3, tau: 0.3, lr_end_scale: 0.02}

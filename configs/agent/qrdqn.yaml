@@ -31,5 +31,5 @@ preset:
       epsilon: {end: 0.01, steps: 1_000_000}
   CartPole-v1:
     steps: 30_000
-    network: {layers: bn-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
-    agent: {n_step: 3, lr_steps: 30_000, target_every: 50, epsilon: {steps: 6_000}}
+    network: {layers: std-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
+    agent: {n_step: 3, lr: 6e-3, lr_steps: 30_000, target_every: 50, epsilon: {steps: 6_000}}

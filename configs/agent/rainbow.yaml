@@ -26,6 +26,6 @@ preset:
     agent: {lr: 6.25e-5, learn_start: 20_000, target_every: 8_000}
   CartPole-v1:
     steps: 30_000
-    network: {layers: bn-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
+    network: {layers: std-64N-ln-relu-64N-ln-relu} # the pole's angle is tiny beside the other inputs
     output: {v_min: 0, atoms: 51}
-    agent: {n_step: 3, lr_steps: 30_000, target_every: 50}
+    agent: {n_step: 3, lr: 6e-3, lr_steps: 30_000, target_every: 50}

@@ -19,4 +19,4 @@ preset:
     agent: {lr: 1e-4, learn_start: 1_600, target_every: 2_000}
   CartPole-v1:
     steps: 20_000
-    agent: {n_step: 3, lr_steps: 20_000, target_every: 50}
+    agent: {n_step: 3, lr: 6e-3, lr_steps: 20_000, target_every: 50}

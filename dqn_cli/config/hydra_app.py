@@ -62,8 +62,9 @@ def run_hydra(
     extra_folder: Path | None,
 ) -> None:
     """Call `job` with each composed config. In a sweep every job runs, and then the first failure is raised."""
-    prepared = {key_of(text): _prepare(text, multirun, extra_folder) for text in overrides}  # the last one wins
-    arguments = [*flags, *(["--multirun"] if multirun else []), *prepared.values()]
+    last_of_each = {key_of(text): text for text in overrides}
+    prepared = [_prepare(text, multirun, extra_folder) for text in last_of_each.values()]
+    arguments = [*flags, *(["--multirun"] if multirun else []), *prepared]
     if extra_folder:
         arguments = [f"--config-dir={extra_folder}", *arguments]
     _register_schema()

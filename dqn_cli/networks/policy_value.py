@@ -37,7 +37,10 @@ class PolicyValue(Network):
         with self._hidden_precision():
             hidden = self.hidden.forward(self.torso.forward(obs))
             for_value = hidden if self.value_layers is None else self.value_layers.forward(obs)
-        return self.head.forward(hidden.float()), self.value_head.forward(for_value.float())[:, 0]
+        policy = self.head.forward(hidden.float())
+        if self._spec.continuous:  # past a bound every draw would be clipped alike, and nothing would bring it back
+            policy = self.range.squash(policy)
+        return policy, self.value_head.forward(for_value.float())[:, 0]
 
     def scores(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         policy, _ = self.forward(obs)

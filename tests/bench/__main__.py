@@ -7,6 +7,7 @@ import torch
 
 from dqn_cli.config.hydra_app import choices
 from dqn_cli.core.compute import cpu_has_bf16
+from tests.bench import study
 from tests.bench.contestants import Ours, Remote, Theirs, race
 
 ROUNDS = 9
@@ -96,24 +97,37 @@ def replay():
 
 
 def qrdqn():
-    theirs = Remote(Theirs, "ALE/Breakout-v5", quantiles=True, **SB3_ATARI)
+    theirs = Remote(Theirs, "ALE/Breakout-v5", algorithm="QRDQN", **SB3_ATARI)
     compare(
         "QR-DQN on Breakout",
         {"sb3-contrib": theirs, "dqn": Remote(Ours, f"env=Breakout-v5 agent=qrdqn {ATARI} agent.target_every=1000")},
     )
 
 
+def pendulum():
+    """The shipped settings of each, given to both sides."""
+    theirs = {"learning_starts": WARM_UP, "batch_size": 128, "policy_kwargs": {"net_arch": [64, 64]}, "envs": 4}
+    for agent in ("ddpg", "td3"):
+        remotes = {
+            "SB3": Remote(Theirs, "Pendulum-v1", algorithm=agent.upper(), **theirs),
+            "dqn": Remote(Ours, f"env=Pendulum-v1 agent={agent}"),
+        }
+        compare(f"`{agent}` on Pendulum", remotes, steps=600)
+
+
 def agents():
     print("\n| Agent on Breakout | Steps/s |\n|---|---|")
-    for agent in choices("agent"):
-        # pqn learns once per rollout, so it is timed over exactly one.
-        extra, warm_up, steps = ("", 128, 4096) if agent == "pqn" else ("agent.learn_start=400", 432, 160)
+    # pqn learns once per rollout, so it is timed over exactly one.
+    own = {"pqn": ("", 128, 4096), "sarsa": ("", 144, 512), "fast": ("agent.learn_start=400", 480, 3200)}
+    for agent in sorted(set(choices("agent")) - {"a3c", "ddpg", "td3"}):
+        extra, warm_up, steps = own.get(agent, ("agent.learn_start=400", 432, 96))
         with closing(Remote(Ours, f"env=Breakout-v5 agent={agent} agent.epsilon.steps=0 {extra}")) as remote:
             remote.ask("train", warm_up)
             print(f"| `{agent}` | {remote.steps_per_second(steps):,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (atari, rules, profile, cartpole, replay, qrdqn, agents)}
+    every = (atari, rules, profile, cartpole, replay, qrdqn, pendulum, agents, study.joblib, study.plot)
+    sections = {section.__name__: section for section in every}
     for name in sys.argv[1:] or sections:
         sections[name]()

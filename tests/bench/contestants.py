@@ -103,12 +103,13 @@ class Ours:
 class Theirs:
     """Stable-Baselines3 as its documentation sets it up."""
 
-    def __init__(self, stack, env, envs=1, quantiles=False, **settings):
+    def __init__(self, stack, env, envs=1, algorithm="DQN", **settings):
         import ale_py
         import gymnasium
         from sb3_contrib import QRDQN
-        from stable_baselines3 import DQN
+        from stable_baselines3 import DDPG, DQN, TD3
         from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+        from stable_baselines3.common.noise import NormalActionNoise
         from stable_baselines3.common.vec_env import VecFrameStack
 
         gymnasium.register_envs(ale_py)
@@ -116,16 +117,13 @@ class Theirs:
             vector = VecFrameStack(make_atari_env(env, envs, seed=0, env_kwargs={"frameskip": 1}), 4)
         else:
             vector = make_vec_env(env, envs, seed=0)
-        self.model = (QRDQN if quantiles else DQN)(
-            "CnnPolicy" if env.startswith("ALE/") else "MlpPolicy",
-            vector,
-            buffer_size=20_000,
-            exploration_initial_eps=0.01,
-            exploration_final_eps=0.01,
-            max_grad_norm=10,
-            seed=0,
-            **settings,
-        )
+        if algorithm in ("DDPG", "TD3"):
+            settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
+        else:
+            settings |= {"exploration_initial_eps": 0.01, "exploration_final_eps": 0.01, "max_grad_norm": 10}
+        kind = {"DQN": DQN, "QRDQN": QRDQN, "DDPG": DDPG, "TD3": TD3}[algorithm]
+        policy = "CnnPolicy" if env.startswith("ALE/") else "MlpPolicy"
+        self.model = kind(policy, vector, buffer_size=20_000, seed=0, **settings)
 
     def train(self, steps):
         before = self.model.num_timesteps

@@ -1,0 +1,72 @@
+"""`make race`: minutes to the human score with `agent=fast`, against stock DQN's on the same machine.
+
+Arguments are settings for every run, such as env.sticky=0. `env=` and `seed=` choose some of the races, and
+`minutes=` is how long a run may try.
+"""
+
+import json
+import math
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+from dqn_cli.cli import main
+from dqn_cli.store.folders import RunFolders
+from dqn_cli.study.published import random_and_human
+from tests.bench.__main__ import SB3_ATARI, WARM_UP
+from tests.bench.contestants import Remote, Theirs
+from tests.helpers import start_dqn
+
+# The steps that the published DQN takes to the human score, and how many times sooner `fast` aims to get there.
+GAMES = {"Breakout-v5": (1_400_000, 40), "Pong-v5": (4_500_000, 60)}
+LAST_GAMES = 20
+
+
+def stock_steps_per_second(env):
+    with closing(Remote(Theirs, f"ALE/{env}", **SB3_ATARI)) as remote:
+        remote.ask("train", WARM_UP + 64)
+        return remote.steps_per_second(1000)
+
+
+def time_to_human(env, settings, name):
+    """Seconds since the launch, by this process's clock, and the step. Both are infinite if the run ends first."""
+    launched, metrics, scores, read = time.monotonic(), RunFolders.named(name).metrics, [], 0
+    process = start_dqn(f"train env={env} agent=fast {settings} name={name}", stdout=subprocess.DEVNULL, stderr=None)
+    try:
+        while process.poll() is None:
+            time.sleep(1)
+            lines = metrics.read_text().split("\n")[:-1] if metrics.exists() else []
+            for row in map(json.loads, lines[read:]):
+                scores += [row["episode/return"]] if "episode/return" in row else []
+                if len(scores) >= LAST_GAMES and statistics.fmean(scores[-LAST_GAMES:]) >= random_and_human(env)[1]:
+                    return time.monotonic() - launched, row["step"]
+            read = len(lines)
+        assert process.returncode == 0
+        return math.inf, math.inf
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def race(env, seeds, settings, folder):
+    steps, goal = GAMES[env]
+    speeds, results = [stock_steps_per_second(env)], []
+    for seed in seeds:
+        results.append(time_to_human(env, f"{settings} seed={seed}", f"{folder}/{env}-{seed}"))
+        speeds.append(stock_steps_per_second(env))
+    speed = statistics.median(speeds)
+    ratio = steps / speed / statistics.median(seconds for seconds, _ in results)
+    ours = ", ".join(f"{seconds / 60:.1f} ({step:,})" if step < math.inf else "not reached" for seconds, step in results)
+    print(f"| {env} | {steps / speed / 60:,.0f} at {speed:.0f} steps/s | {ours} | {ratio:.1f} | {goal} |", flush=True)
+    return ratio >= goal
+
+
+if __name__ == "__main__":
+    given = {"env": ",".join(GAMES), "seed": "1,2,3", "minutes": "45"} | dict(text.split("=", 1) for text in sys.argv[1:])
+    envs, seeds, folder = given.pop("env").split(","), given.pop("seed").split(","), time.strftime("race-%m%d-%H%M%S")
+    print("| Game | Stock DQN, minutes | `fast`, minutes (steps) | Times sooner | Goal |\n|---|---|---|---|---|")
+    met = [race(env, seeds, " ".join(map("=".join, given.items())), folder) for env in envs]
+    main(["plot", folder, "--out", f"logs/{folder}/race.png", "--x", "minutes", "--human"])
+    sys.exit(not all(met))
