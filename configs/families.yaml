@@ -20,6 +20,6 @@ families:
     eval: {every: 250_000, epsilon: 0.01}
   # The built-in games have no limit of their own, and a greedy policy can circle for ever.
   Snake-v0:
-    env: {history: 2, max_steps: 1_000} # one frame does not show the heading
+    env: {history: 2, max_steps: 200} # one frame does not show the heading
   GridWorld-v0:
     env: {max_steps: 100}

@@ -163,7 +163,7 @@ class Lock(gymnasium.Env):
     With `masked`, a wrong position of each dial is illegal, and raises.
     """
 
-    observation_space = spaces.MultiDiscrete([5] * 4)
+    observation_space = spaces.MultiDiscrete([5] * 4 + [6])  # the code, and the steps taken
     action_space = spaces.MultiDiscrete([5] * 4, start=[0, 1, -2, 0])
 
     def __init__(self, masked=False):

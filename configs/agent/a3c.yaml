@@ -4,7 +4,13 @@ preset:
   base:
     env: {count: 8}
     log: {every: 5_000}
-    agent: {kind: a3c, rollout: 5, trace_lambda: 1, optimizer_eps: 1e-5, max_grad_norm: 1, epsilon: {start: 0, end: 0, steps: 0}}
+    agent:
+      kind: a3c
+      rollout: 5
+      trace_lambda: 1
+      optimizer_eps: 1e-5
+      max_grad_norm: 1
+      epsilon: {start: 0, end: 0, steps: 0}
   vector:
     steps: 150_000
     network: {layers: 64N-tanh-64N-tanh}

@@ -81,7 +81,13 @@ preset:
     steps: 50_000
     env: {count: 16, max_steps: 200}
     network: {layers: linear}
-    agent: {lr: 0.1, lr_end_scale: 0.02, loss: mse, train_every: 32, target_every: 64, epsilon: {start: 0.1, end: 0.1, steps: 0}}
+    agent:
+      lr: 0.1
+      lr_end_scale: 0.02
+      loss: mse
+      train_every: 32
+      target_every: 64
+      epsilon: {start: 0.1, end: 0.1, steps: 0}
   CorridorSmall-v5: &corridor
     steps: 10_000
     env: {count: 10}
@@ -102,15 +108,39 @@ preset:
     env: {count: 10}
     network: {layers: 100N-relu-100N-relu}
     eval: {every: 5_000, episodes: 100}
-    agent: {gamma: 0.9, batch_size: 128, lr: 3e-3, lr_end_scale: 0.02, train_every: 10, target_every: 100, epsilon: {end: 0.1, steps: 10_000}}
+    agent:
+      gamma: 0.9
+      batch_size: 128
+      lr: 3e-3
+      lr_end_scale: 0.02
+      train_every: 10
+      target_every: 100
+      epsilon: {end: 0.1, steps: 10_000}
   Snake-v0:
-    steps: 100_000
+    steps: 150_000
     env: {count: 16}
-    network: {layers: 16C3-relu-32C3z-relu-SP3-64N-ln-relu}
-    agent: {gamma: 0.9, n_step: 2, clip_reward: true, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.02, steps: 30_000}}
+    network: {layers: diff-std-24C3-relu-32C3s2z-relu-32C3z-relu-MP4-64N-ln-relu} # diff shows where the head is
+    replay: {prioritized: true}
+    agent:
+      gamma: 0.9
+      n_step: 3
+      reward_scale: 0.2
+      batch_size: 64
+      lr: 3e-3
+      lr_end_scale: 0.02
+      train_every: 16
+      target_every: 128
+      epsilon: {end: 0.02, steps: 10_000}
   GridWorld-v0:
     steps: 110_000
     env: {count: 16}
-    network: {layers: 16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu}
+    network: {layers: 16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu} # sees where the goal lies from the agent
     eval: {episodes: 100}
-    agent: {gamma: 0.95, batch_size: 64, lr: 2e-3, lr_end_scale: 0.02, train_every: 16, target_every: 256, epsilon: {end: 0.2, steps: 40_000}}
+    agent:
+      gamma: 0.95
+      batch_size: 64
+      lr: 2e-3
+      lr_end_scale: 0.02
+      train_every: 16
+      target_every: 256
+      epsilon: {end: 0.2, steps: 40_000}

@@ -14,7 +14,13 @@ preset:
     agent: {n_step: 3, train_every: 32, target_every: 1_000, epsilon: {steps: 50_000}}
   image:
     network: {layers: 32C8s4-relu-64C4s2-relu-64C3-relu, memory: 512}
-    agent: {batch_size: 8, train_every: 16, lr: 1e-4, learn_start: 5_000, target_every: 1_000, epsilon: {steps: 100_000}}
+    agent:
+      batch_size: 8
+      train_every: 16
+      lr: 1e-4
+      learn_start: 5_000
+      target_every: 1_000
+      epsilon: {steps: 100_000}
   atari:
     replay: {capacity: 400_000}
     agent: {learn_start: 20_000, epsilon: {end: 0.01, steps: null}}

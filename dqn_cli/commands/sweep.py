@@ -14,6 +14,7 @@ import psutil
 
 from dqn_cli.commands.sweep_job import FAILED, Sweep
 from dqn_cli.config.hydra_app import key_of, parse_override, quoted, run_hydra
+from dqn_cli.config.plugins import plugin_defaults
 from dqn_cli.core.console import say
 from dqn_cli.core.errors import DqnError
 from dqn_cli.core.settings import Flat
@@ -32,10 +33,7 @@ def run(overrides: list[str], flags: list[str], from_file: Flat, plugins: set[st
     name = _new_name() if given is None else str(given)
     check_new_name(name)
     sweep = Sweep(name, Path.cwd(), from_file, swept, plugins)
-    defaults = [
-        f"hydra.sweep.dir={quoted(f'{LOGS}/{name}')}",
-        *["hydra.sweeper.direction=maximize"] * ("optuna" in plugins),
-    ]
+    defaults = [f"hydra.sweep.dir={quoted(str(sweep.log.parent))}", *plugin_defaults(plugins, overrides)]
     lines_before = len(_log_lines(sweep))
     sweep.stop_marker.unlink(missing_ok=True)
     failure: Exception | None = None

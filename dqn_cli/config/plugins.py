@@ -20,3 +20,12 @@ def chosen_plugins(overrides: list[str], multirun: bool) -> set[str]:
                 raise UserError(f"{key}={choice} is for sweeps. Add -m.")
             chosen.add(extra)
     return chosen
+
+
+def plugin_defaults(plugins: set[str], overrides: list[str]) -> list[str]:
+    """Overrides that spare the user a trap. They go first, so that the user's own win."""
+    defaults = ["hydra.sweeper.direction=maximize"] if "optuna" in plugins else []
+    if "ray" in plugins and any("ray.init.address=" in text for text in overrides):
+        # The launcher would give a size, which Ray refuses from one who joins a running cluster.
+        defaults.append("++hydra.launcher.ray.init.object_store_memory=null")
+    return defaults

@@ -1,5 +1,7 @@
 """A3C's network: a policy, softmax or Gaussian as the action space asks, and the state's value."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,7 @@ from dqn_cli.networks.layers import Chain
 from dqn_cli.networks.torso import Torso
 
 FIRST_POLICY_SCALE = 0.01  # so that every action starts about as likely
+FIRST_SPREAD = 0.5  # of a Gaussian, in half-widths of the range; with more, most draws would be clipped
 
 
 class PolicyValue(Network):
@@ -26,7 +29,7 @@ class PolicyValue(Network):
         self.hidden, self.head, self.value_head = Chain(*modules), nn.Linear(units, spec.actions), nn.Linear(units, 1)
         self.value_layers = Torso(torso + hidden, spec, settings, compute) if spec.family == "vector" else None
         if spec.continuous:
-            self.range, self.log_std = ActionRange(spec), nn.Parameter(torch.zeros(spec.actions))
+            self.range, self.log_std = ActionRange(spec), nn.Parameter(torch.full((spec.actions,), math.log(FIRST_SPREAD)))
         self._finish()
         with torch.no_grad():
             for parameter in self.head.parameters():

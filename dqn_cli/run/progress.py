@@ -49,6 +49,6 @@ class Progress:
         rate = (self._step - self._printed_step) / max(time.monotonic() - self._printed, 1e-3)
         self._printed_step, self._printed = self._step, time.monotonic()
         parts = [f"step {self._step:,}", self._figures, f"{rate:,.0f} steps/s"]
-        if self._total:
+        if self._total and rate:
             parts.append(f"{tqdm.format_interval(max(0, self._total - self._step) / rate)} left")
         say(", ".join(filter(None, parts)))

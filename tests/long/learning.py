@@ -107,6 +107,8 @@ SMALL_PQN = (
     "env.count=16 env.size=42 network.layers=diff-std-16C6s3-relu-SP6-128N-relu agent.rollout=16 agent.batch_size=64 "
     "agent.lr=2e-3 agent.epsilon.end=0.05"
 )
+SNAKE_BN = "diff-std-24C3-bn-relu-32C3s2z-bn-relu-32C3z-bn-relu-MP4-64N-bn-relu"
+GRID_DROPOUT = "16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu-drop(0.2)"
 RECALL = "env=tests.toy_envs:Recall-v0 steps=20000"
 GROUPS = {
     "classic": [
@@ -133,16 +135,21 @@ GROUPS = {
         Goal("env=Catch-v0", many_episodes, 0.95),
         Goal("env=Catch-v0 network.layers=100N-bn-relu-100N-bn-relu", many_episodes, 0.95),
         Goal("env=Catch-v0 network.layers=100N-relu-100N-relu-drop(0.5)", many_episodes, 0.95),
+        Goal("env=Snake-v0", fruits, 5),
+        Goal(f"env=Snake-v0 network.layers={SNAKE_BN}", fruits, 5),
+        Goal("env=GridWorld-v0", many_episodes, 0.68),
+        Goal(f"env=GridWorld-v0 network.layers={GRID_DROPOUT}", many_episodes, 0.68),
         Goal("env=CliffWalking-v1", cliff_moves, 13, most=13),
         Goal("env=CliffWalking-v1 agent=sarsa", cliff_moves, 15, most=19),
         Goal(f"{RECALL} agent=drqn", many_episodes, 0.99),
         Goal(f"{RECALL} env.count=10 agent.train_every=20", many_episodes, 0, most=0.3),
-        Goal("env=tests.toy_envs:Lock-v0 steps=20000 env.count=10 agent.train_every=10", many_episodes, 0.99),
+        Goal("env=tests.toy_envs:Lock-v0 steps=30000 env.count=10 agent.train_every=10", many_episodes, 0.99),
         Goal("env=Pendulum-v1 agent=ddpg", final_score, -200),
         Goal("env=Pendulum-v1 agent=ddpg network.layers=bn-64N-bn-relu-64N-bn-relu", final_score, -200),
         Goal("env=Pendulum-v1 agent=td3", final_score, -200),
         Goal("env=CartPole-v1 agent=a3c", final_score, 475),
         Goal("env=Pendulum-v1 agent=a3c", final_score, -400),
+        Goal("env=Breakout-v5 agent=a3c steps=250000", final_score, 5.1, [1]),
     ],
 }
 

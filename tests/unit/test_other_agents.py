@@ -130,7 +130,7 @@ def test_each_of_a_workers_gradients_reaches_the_shared_weights_once():
     ("env", "action", "log_likelihood", "entropy"),
     [
         (COUNT, 1, math.log(0.5), math.log(2)),
-        (AIM, [1.0, 2.0], -2.5 - math.log(math.tau), 1 + math.log(math.tau)),
+        (AIM, [1.0, 2.0], -10 - math.log(math.tau / 4), 1 + math.log(math.tau / 4)),
     ],
 )
 def test_the_actor_critic_loss(env, action, log_likelihood, entropy):
