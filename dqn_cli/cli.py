@@ -22,7 +22,7 @@ EXAMPLES = """examples:
   dqn train --resume RUN                       continue exactly where a run stopped
   dqn play --checkpoint                        watch the newest run
   dqn play --checkpoint RUN --video game.mp4
-  dqn play --pretrained Pong-v5 --q-values
+  dqn play --pretrained CartPole-v1 --q-values
   dqn eval --checkpoint RUN --episodes 30
   tensorboard --logdir logs
 """

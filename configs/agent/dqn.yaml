@@ -84,7 +84,6 @@ preset:
     agent:
       lr: 0.1
       lr_end_scale: 0.02
-      loss: mse
       train_every: 32
       target_every: 64
       epsilon: {start: 0.1, end: 0.1, steps: 0}

@@ -42,4 +42,4 @@ preset:
   CartPole-v1:
     steps: 200_000
     network: {layers: 64N-relu-64N-relu}
-    agent: {lr: 2e-3, lr_steps: 200_000, batch_size: 256, epsilon: {end: 0.02, steps: 40_000}}
+    agent: {lr: 2e-3, lr_steps: 200_000, epochs: 2, epsilon: {end: 0.02, steps: 40_000}}

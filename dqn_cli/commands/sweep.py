@@ -16,7 +16,7 @@ from dqn_cli.commands.sweep_job import FAILED, Sweep
 from dqn_cli.config.hydra_app import key_of, parse_override, quoted, run_hydra
 from dqn_cli.config.plugins import plugin_defaults
 from dqn_cli.core.console import say
-from dqn_cli.core.errors import DqnError
+from dqn_cli.core.errors import DqnError, Stopped
 from dqn_cli.core.settings import Flat
 from dqn_cli.run.signals import StopRequest
 from dqn_cli.store.folders import LOGS, check_new_name
@@ -44,6 +44,9 @@ def run(overrides: list[str], flags: list[str], from_file: Flat, plugins: set[st
             if "submitit" in plugins:  # its jobs print to files
                 stack.enter_context(_echoing(lambda: _log_lines(sweep)[lines_before:]))
             run_hydra(sweep, defaults + overrides, flags, True, presets)
+    except (Stopped, KeyboardInterrupt):
+        say(_how_to_go_on(sweep))
+        raise
     except Exception as error:
         if not _log_lines(sweep)[lines_before:] and not _is_lost_worker(error):
             raise
@@ -71,15 +74,18 @@ def _is_lost_worker(error: Exception) -> bool:
     return isinstance(error, BrokenExecutor) or type(error).__module__.startswith(("ray.", "submitit."))
 
 
+def _how_to_go_on(sweep: Sweep) -> str:
+    return f"Run the same command with name={shlex.quote(sweep.name)} to skip the finished jobs and resume the rest."
+
+
 def _sum_up(sweep: Sweep, lines: list[str], failure: Exception | None) -> None:
-    again = f"Run the same command with name={shlex.quote(sweep.name)} to skip the finished jobs and resume the rest."
     failed = [line.split(" ", 3)[3] for line in lines if line.split(" ")[2] == FAILED]
     if failure is not None and (not failed or _is_lost_worker(failure)):
-        failed.append(f"the launcher: {type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}")
+        first_line = str(failure).strip().partition("\n")[0]
+        failed.append(f"the launcher: {type(failure).__name__}: {first_line}")
     if failed:
-        error = DqnError(
-            "\n  ".join([f"The sweep had {len(failed)} failure(s); see {sweep.log}.", *failed]) + f"\n{again}"
-        )
+        summary = "\n  ".join([f"The sweep had {len(failed)} failure(s); see {sweep.log}.", *failed])
+        error = DqnError(f"{summary}\n{_how_to_go_on(sweep)}")
         error.exit_code = getattr(failure, "exit_code", 1)
         raise error
     if lines:

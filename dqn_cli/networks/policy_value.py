@@ -29,7 +29,10 @@ class PolicyValue(Network):
         self.hidden, self.head, self.value_head = Chain(*modules), nn.Linear(units, spec.actions), nn.Linear(units, 1)
         self.value_layers = Torso(torso + hidden, spec, settings, compute) if spec.family == "vector" else None
         if spec.continuous:
-            self.range, self.log_std = ActionRange(spec), nn.Parameter(torch.full((spec.actions,), math.log(FIRST_SPREAD)))
+            self.range, self.log_std = (
+                ActionRange(spec),
+                nn.Parameter(torch.full((spec.actions,), math.log(FIRST_SPREAD))),
+            )
         self._finish()
         with torch.no_grad():
             for parameter in self.head.parameters():

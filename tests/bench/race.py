@@ -58,13 +58,17 @@ def race(env, seeds, settings, folder):
         speeds.append(stock_steps_per_second(env))
     speed = statistics.median(speeds)
     ratio = steps / speed / statistics.median(seconds for seconds, _ in results)
-    ours = ", ".join(f"{seconds / 60:.1f} ({step:,})" if step < math.inf else "not reached" for seconds, step in results)
+    ours = ", ".join(
+        f"{seconds / 60:.1f} ({step:,})" if step < math.inf else "not reached" for seconds, step in results
+    )
     print(f"| {env} | {steps / speed / 60:,.0f} at {speed:.0f} steps/s | {ours} | {ratio:.1f} | {goal} |", flush=True)
     return ratio >= goal
 
 
 if __name__ == "__main__":
-    given = {"env": ",".join(GAMES), "seed": "1,2,3", "minutes": "45"} | dict(text.split("=", 1) for text in sys.argv[1:])
+    given = {"env": ",".join(GAMES), "seed": "1,2,3", "minutes": "45"} | dict(
+        text.split("=", 1) for text in sys.argv[1:]
+    )
     envs, seeds, folder = given.pop("env").split(","), given.pop("seed").split(","), time.strftime("race-%m%d-%H%M%S")
     print("| Game | Stock DQN, minutes | `fast`, minutes (steps) | Times sooner | Goal |\n|---|---|---|---|---|")
     met = [race(env, seeds, " ".join(map("=".join, given.items())), folder) for env in envs]

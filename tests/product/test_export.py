@@ -3,7 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import pytest
 
@@ -51,10 +50,16 @@ def test_every_kind_of_agent_exports(dqn, settings, inputs, outputs):
         compare(model, other)
 
 
-@pytest.mark.parametrize(("env", "steps", "least"), [("CartPole-v1", 500, 500), ("Pong-v5", 600, 1)])
-def test_an_export_plays_with_neither_torch_nor_this_project(dqn, env, steps, least):
-    dqn(f"export --pretrained {env} --out policy.onnx")
+def scores_of_the_script(steps):
     script = [sys.executable, "-X", "importtime", ROOT / "docs/play_onnx.py", "policy.onnx", "2", str(steps)]
     result = subprocess.run(script, capture_output=True, text=True, check=True)
     assert " torch" not in result.stderr and "dqn_cli" not in result.stderr
-    assert np.mean(json.loads(result.stdout)) >= least
+    return json.loads(result.stdout)
+
+
+def test_an_export_plays_with_neither_torch_nor_this_project(dqn):
+    dqn("export --pretrained CartPole-v1 --out policy.onnx")
+    assert scores_of_the_script(500) == [500, 500]
+    (obs,) = export(dqn, "env=Pong-v5 agent=fast env.count=1").get_inputs()
+    assert (obs.type, obs.shape[1:]) == ("tensor(uint8)", [4, 42, 42])
+    assert max(scores_of_the_script(200)) < 0  # untrained, it concedes

@@ -19,7 +19,7 @@ from tests.helpers import TINY, differences, metrics, outcome, settings_for, sta
 MISTAKES = {
     "env=Breakot-v5": "Did you mean Breakout-v5",
     "env=nowhere:Thing-v0": "nowhere.py",
-    "env=Pendulum-v1": "Box actions",
+    "env=Pendulum-v1": "continuous (Box) actions",
     "env=tests.toy_envs:Words-v0": "Text observations",
     "env.kwargs.colour=red": "colour",
     "env=Breakout-v5 env.kwargs.mode=2": "env.kwargs.mode",

@@ -10,6 +10,7 @@ from dqn_cli.core.records import EnvSpec
 from dqn_cli.core.settings import NetworkSettings, OutputSettings
 from dqn_cli.envs.encoding import describe_atari
 from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
+from dqn_cli.networks.layers import SmoothPool, Standardize
 from dqn_cli.networks.q_network import QNetwork, duel
 from dqn_cli.networks.sparse import convolve_changes
 from tests.helpers import settings_for
@@ -153,3 +154,26 @@ def test_any_text_is_parsed_or_refused_by_piece(text):
         assert any(
             f"piece {number}, '{piece.strip()}'" in str(error) for number, piece in enumerate(text.split("-"), 1)
         )
+
+
+def test_diff_leaves_the_newest_frame_and_what_moved():
+    stack = torch.tensor([0, 51, 255, 255], dtype=torch.uint8).view(1, 4, 1, 1, 1)
+    assert network(NetworkSettings(layers="diff"), side=1).features(stack)[0].tolist() == pytest.approx(
+        [-0.2, -0.8, 0, 1]
+    )
+
+
+def test_std_uses_the_mean_and_deviation_of_all_that_it_has_seen():
+    layer = Standardize((2,))
+    for batch in ([[0.0, 7], [2, 7]], [[4.0, 7], [6, 7]]):
+        layer(torch.tensor(batch))
+    assert layer.eval()(torch.tensor([[8.0, 8]]))[0].tolist() == pytest.approx([5 / 5**0.5, Standardize.LIMIT], 1e-3)
+    assert (layer.mean.tolist(), layer.variance.tolist()) == ([3, 7], [5, 0])
+
+
+def test_smooth_pooling_gives_nearby_positions_similar_features():
+    spots = torch.zeros(3, 1, 13, 13)
+    spots[[0, 1, 2], 0, 6, [3, 4, 11]] = 1
+    here, near, far = SmoothPool(13, 13, 6)(spots)
+    assert torch.cosine_similarity(here, near, 0) > 0.85 > 0.4 > torch.cosine_similarity(here, far, 0)
+    assert SmoothPool(4, 4, 2)(torch.ones(1, 1, 4, 4))[0].tolist() == pytest.approx([12, 0, 0, 0], abs=1e-5)

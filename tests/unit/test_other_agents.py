@@ -218,3 +218,11 @@ def test_a_policy_forgets_at_reset_and_counts_a_repeated_question_once():
     policy.reset()
     assert comparable([policy.q_values([1]), policy.q_values([1])]) == comparable([first, second])
     assert not np.array_equal(first, second)
+
+
+def test_with_averaged_weights_the_target_acts_and_is_the_policy():
+    trainer = trainer_for(f"{COUNT} agent.act_with_target=true agent.learn_start=0 agent.epsilon.start=0")
+    constant(trainer.agent.network, [1.0, 0])
+    constant(trainer.agent.target, [0.0, 1])
+    assert trainer.agent.act(np.ones((1, 1, 1), np.float32), np.ones((1, 2), bool)) == 1
+    assert Policy(trainer.policy_file()).q_values([1]).tolist() == [0, 1]

@@ -1,0 +1,13 @@
+"""Make a run's newest policy the pretrained agent for its env: python -m tests.long.ship RUN"""
+
+import sys
+
+from dqn_cli.store.policy_file import find_policy
+from dqn_cli.store.pretrained import FOLDER
+from tests.long.learning import final_score
+
+if __name__ == "__main__":
+    saved = find_policy(sys.argv[1])[0]
+    saved.score, saved.settings.name = final_score(sys.argv[1]), None
+    saved.write(path := FOLDER / f"{saved.settings.env.id.removeprefix('ALE/')}.pt")
+    print(f"{path.name}: {saved.score:g}")

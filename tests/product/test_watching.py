@@ -1,0 +1,42 @@
+"""Seeing what an agent thinks, and the agents that ship."""
+
+import io
+import json
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dqn_cli.media import value_panel
+from tests.helpers import TINY
+
+
+def test_q_values_are_drawn_beside_the_game(dqn):
+    for name, more in (("plain", ""), ("values", "--q-values")):
+        dqn(f"play --pretrained CartPole-v1 --max-steps 3 --video {name}.mp4 {more}")
+    sizes = [next(imageio_ffmpeg.read_frames(f"{name}.mp4"))["size"] for name in ("plain", "values")]
+    assert sizes == [(600, 400), (600 + value_panel.WIDTH, 400)]
+
+
+def test_the_panel_marks_the_best_legal_action_and_remembers_only_so_much():
+    panel, frame = value_panel.ValuePanel(("a", "b", "c")), np.zeros((400, 10, 3), np.uint8)
+    for _ in range(value_panel.REMEMBERED_STEPS + 5):
+        picture = panel.beside(frame, np.array([1.0, 2, 9]), np.array([True, True, False]), np.array([1]))
+    rows = [picture[value_panel.MARGIN + 5 + row * value_panel.ROW] for row in (1, 2, 3)]
+    lengths = [[(row == colour).all(1).sum() for colour in (value_panel.BAR, value_panel.BEST)] for row in rows]
+    assert 0 < lengths[0][0] < 100 < lengths[1][1] and lengths[2] == [0, 0]
+    assert list(panel._values) == [2] * value_panel.REMEMBERED_STEPS
+
+
+def test_an_evaluation_clip_goes_to_tensorboard(dqn):
+    dqn(f"train {TINY} steps=20 eval.every=10 eval.episodes=1 eval.clip_steps=4 name=run")
+    clips = EventAccumulator("logs/run").Reload().Images("eval/clip")
+    frames = {clip.step: Image.open(io.BytesIO(clip.encoded_image_string)).n_frames for clip in clips}
+    assert frames == {10: 4, 20: 4}
+
+
+def test_the_pretrained_agent_earns_its_listed_score(dqn):
+    assert "500.0         dqn train env=CartPole-v1 agent=fast seed=1" in dqn("list pretrained").out
+    assert json.loads(dqn("eval --pretrained CartPole-v1 --json").out)["mean"] == 500
+    assert "Did you mean CartPole-v1" in dqn("eval --pretrained cartpole-v1", code=2).err
