@@ -7,7 +7,7 @@ import numpy as np
 from dqn_cli.study.statistics import mean_interval
 
 POINTS = 200
-MOST_BINS = 50
+BINS = 30
 
 Points = tuple[np.ndarray, np.ndarray]  # positions, ascending, and scores
 
@@ -25,7 +25,7 @@ def mean_curve(runs: list[Points]) -> Curve:
     """Each run is averaged in equal bins and joined by straight lines, and is never drawn past its last score."""
     drawn = [(x, y) for x, y in runs if len(x)]
     start, end = max(x[0] for x, _ in drawn), max(x[-1] for x, _ in drawn)
-    width = max(end, 1e-9) / MOST_BINS
+    width = max(end, 1e-9) / BINS
     grid = np.linspace(min(start, *(x[-1] for x, _ in drawn)), end, POINTS)
     values = np.array([_resampled(x, y, grid, width) for x, y in drawn])
     present = [column[~np.isnan(column)].tolist() for column in values.T]

@@ -26,9 +26,7 @@ def joblib():
     sweep = "train -m env=CartPole-v1 seed=1,2,3,4"
     with tempfile.TemporaryDirectory() as folder:
         in_turn, together = (seconds_for(f"{sweep} {launcher}", folder) for launcher in ("", "hydra/launcher=joblib"))
-    print(
-        f"\n4 CartPole jobs: {in_turn:.0f} s in turn, {together:.0f} s on joblib, {in_turn / together:.2f} times as fast"
-    )
+    print(f"\n4 CartPole jobs: {in_turn:.0f} s in turn, {together:.0f} s on joblib: {in_turn / together:.2f} times")
 
 
 def plot():

@@ -29,7 +29,8 @@ def on_ray():
     with mock.patch("ray._private.node.Node.start_api_server"):
         cluster = cluster_utils.Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
     cluster.add_node(**node)
-    yield f"hydra/launcher=ray hydra.launcher.ray.init.address={cluster.address} +hydra.launcher.ray.remote.num_gpus=0.5"
+    half_a_gpu = "+hydra.launcher.ray.remote.num_gpus=0.5"
+    yield f"hydra/launcher=ray hydra.launcher.ray.init.address={cluster.address} {half_a_gpu}"
     cluster.shutdown()
 
 

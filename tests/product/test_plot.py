@@ -68,8 +68,8 @@ def test_the_bootstrap_keeps_games_apart():
 def test_a_curve_is_not_drawn_past_a_runs_end():
     x = np.arange(1.0, 1001)
     curve = mean_curve([(x, np.full(1000, 2.0)), (x[:500], np.zeros(500))])
-    assert set(curve.mean[curve.x < 500]) == {1} and set(curve.mean[curve.x > 530]) == {2}
-    assert not curve.complete[curve.x > 530].any() and np.isnan(curve.low[curve.x > 530]).all()
+    assert set(curve.mean[curve.x < 500]) == {1} and set(curve.mean[curve.x > 540]) == {2}
+    assert not curve.complete[curve.x > 540].any() and np.isnan(curve.low[curve.x > 540]).all()
 
 
 def test_users_text_stays_text(dqn):
