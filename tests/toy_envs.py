@@ -87,7 +87,9 @@ class Beacon(gymnasium.Env):
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
     action_space = spaces.Discrete(4)
 
-    def __init__(self, side=36, render_mode=None):
+    def __init__(self, side=36, continuous=False, render_mode=None):
+        if continuous:
+            self.action_space = spaces.Box(0, 3, ())
         self.side, self.render_mode = side, render_mode
         self.observation_space = spaces.Box(0, 255, (side, side, 3), np.uint8)
 
@@ -100,7 +102,7 @@ class Beacon(gymnasium.Env):
         return self.picture, {}
 
     def step(self, action):
-        return self.picture, float(action == self.corner), True, False, {}
+        return self.picture, float(np.round(action) == self.corner), True, False, {}
 
     def render(self):
         return self.picture
@@ -185,9 +187,8 @@ class Lock(gymnasium.Env):
 
     def _show(self):
         self.code = self.np_random.integers(5, size=4)
-        return self.code, {
-            "action_mask": tuple(np.arange(5) != (at + 1) % 5 for at in self.code)
-        } if self.masked else {}
+        masks = tuple(np.arange(5) != (at + 1) % 5 for at in self.code)
+        return np.append(self.code, self.count), {"action_mask": masks} if self.masked else {}
 
 
 class Aim(gymnasium.Env):

@@ -12,10 +12,11 @@ preset:
       max_grad_norm: 1
       epsilon: {start: 0, end: 0, steps: 0}
   vector:
-    steps: 150_000
-    network: {layers: 64N-tanh-64N-tanh}
+    steps: 300_000
+    env: {count: 16}
+    network: {layers: std-64N-ln-relu-64N-ln-relu}
     eval: {every: 50_000}
-    agent: {rollout: 8, trace_lambda: 0.95, lr: 2e-3, lr_end_scale: 0.02, entropy: 0.001}
+    agent: {rollout: 8, trace_lambda: 0.95, lr: 1e-3, lr_end_scale: 0.02, entropy: 0.001}
   planes:
     steps: 1_000_000
     eval: {every: 100_000}
@@ -23,10 +24,12 @@ preset:
   image:
     network: {layers: 16C8s4-relu-32C4s2-relu-256N-relu}
     agent: {lr: 7e-4}
+  atari: # the nips network on standardised frames
+    network: {layers: diff-std-16C8s4-relu-32C4s2-relu-256N-relu}
+    agent: {rollout: 10, gamma: 0.97}
   CartPole-v1:
-    steps: 100_000
-    agent: {gamma: 0.98, reward_scale: 0.1}
+    steps: 150_000
+    agent: {reward_scale: 0.05}
   Pendulum-v1:
-    steps: 400_000
-    env: {count: 16, rescale: true}
-    agent: {gamma: 0.95, reward_scale: 0.05, lr: 3e-3, trace_lambda: 0.8, entropy: 0}
+    env: {rescale: true}
+    agent: {gamma: 0.95, reward_scale: 0.05, trace_lambda: 0.8, entropy: 0}

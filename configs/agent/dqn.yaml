@@ -131,9 +131,10 @@ preset:
       target_every: 128
       epsilon: {end: 0.02, steps: 10_000}
   GridWorld-v0:
-    steps: 110_000
+    steps: 130_000
     env: {count: 16}
-    network: {layers: 16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu} # sees where the goal lies from the agent
+    network: {layers: std-16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu} # sees where the goal lies from the agent
+    replay: {prioritized: true} # goals are rare at first
     eval: {episodes: 100}
     agent:
       gamma: 0.95
@@ -142,4 +143,4 @@ preset:
       lr_end_scale: 0.02
       train_every: 16
       target_every: 256
-      epsilon: {end: 0.2, steps: 40_000}
+      epsilon: {end: 0.3, steps: 50_000}

@@ -104,11 +104,11 @@ class Goal(NamedTuple):
 
 BREAKOUT = "env=Breakout-v5 steps=500000 agent.epsilon.steps=100000"
 SMALL_PQN = (
-    "env.count=16 env.size=42 network.layers=diff-std-16C6s3-relu-SP6-128N-relu agent.rollout=16 agent.batch_size=64 "
-    "agent.lr=2e-3 agent.epsilon.end=0.05"
+    "env.count=16 env.size=42 network.layers=diff-std-16C6s3-relu-SP6-128N-ln-relu network.layer_norm=false "
+    "agent.rollout=16 agent.batch_size=64 agent.lr=2e-3 agent.gamma=0.95 agent.trace_lambda=0.85 agent.epsilon.end=0.03"
 )
 SNAKE_BN = "diff-std-24C3-bn-relu-32C3s2z-bn-relu-32C3z-bn-relu-MP4-64N-bn-relu"
-GRID_DROPOUT = "16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu-drop(0.2)"
+GRID_DROPOUT = "std-16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu-drop(0.2)"
 RECALL = "env=tests.toy_envs:Recall-v0 steps=20000"
 GROUPS = {
     "classic": [
@@ -123,7 +123,7 @@ GROUPS = {
         Goal(BREAKOUT, last_hundred_games_by_200k, 3.5, [0]),
         Goal(BREAKOUT, last_hundred_games, 7, [0]),
         Goal("env=Breakout-v5 agent=rainbow_efficient steps=30000", final_score, 3.4, [0]),
-        Goal(f"env=Breakout-v5 agent=pqn steps=70000 {SMALL_PQN}", final_score, 3.4, [0]),
+        Goal(f"env=Breakout-v5 agent=pqn steps=140000 agent.epsilon.steps=8000 {SMALL_PQN}", final_score, 3.4, [0]),
     ],
     "games": [
         *(

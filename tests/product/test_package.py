@@ -16,7 +16,7 @@ from tests.helpers import DQN, ROOT
 from tests.reference import settings_table
 
 # A package may import only from those above it in the docs' table.
-ORDER = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+ORDER = re.findall(r"^\| `([a-z]+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
 ADMITTED = SpecifierSet(metadata("dqn-cli")["Requires-Python"])
 
 

@@ -4,12 +4,13 @@ import gymnasium
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from dqn_cli.run.scores import human_normalized, mean_interval
 
 import dqn_cli
 from dqn_cli.envs import make_envs
 from dqn_cli.policy import Policy
 from dqn_cli.run.evaluate import Episode, evaluate
+from dqn_cli.study.published import human_normalized
+from dqn_cli.study.statistics import mean_interval
 from tests.helpers import TINY, series, trainer_for
 from tests.toy_envs import Offset
 
@@ -23,13 +24,13 @@ def always(action, overrides):
 
 def test_every_episode_is_capped():
     up = always(0, "env=CliffWalking-v1")
-    assert evaluate(up, 1, seed=0, epsilon=0, max_steps=200) == [Episode(-200, 200, cut_off=True)]
-    assert evaluate(up, 1, seed=0, epsilon=0) == [Episode(-10_000, 10_000, cut_off=True)]
+    assert evaluate(up, 1, seed=0, max_steps=200) == [Episode(-200, 200, cut_off=True)]
+    assert evaluate(up, 1, seed=0) == [Episode(-10_000, 10_000, cut_off=True)]
 
 
 def test_never_firing_in_breakout_ends_at_the_frame_cap():
     idle = always(0, "env=Breakout-v5 env.fire=false env.size=4")
-    assert evaluate(idle, 1, seed=0, epsilon=0, max_steps=300) == [Episode(0, 300, cut_off=True)]
+    assert evaluate(idle, 1, seed=0, max_steps=300) == [Episode(0, 300, cut_off=True)]
     assert make_envs(idle.settings.env, seed=0).max_steps == 27_000
 
 
@@ -52,7 +53,7 @@ def test_evaluation_does_not_favour_short_episodes():
             return 10, 1.0, not self.left, False, {}
 
     gymnasium.register("Uneven-v0", Uneven)
-    assert sorted(episode.length for episode in evaluate(always(0, "env=Uneven-v0"), 20, 0, 0)) == [1] * 18 + [50] * 2
+    assert sorted(episode.length for episode in evaluate(always(0, "env=Uneven-v0"), 20, 0)) == [1] * 18 + [50] * 2
 
 
 def test_people_see_unclipped_scores_everywhere(dqn):

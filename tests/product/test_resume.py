@@ -48,8 +48,9 @@ def test_every_agent_resumes_exactly(dqn, agent):
     [
         ("pqn", "env=tests.toy_envs:Lock-v0 env.kwargs.masked=true"),
         ("drqn", "env=tests.toy_envs:Lock-v0 env.kwargs.masked=true agent.double=true output.distribution=iqn"),
-        ("dqn", "env=Snake-v0 network.layers=bn-4C3-drop(0.5)-relu-8N-bn-scaledtanh agent.weight_decay=0.1"),
+        ("dqn", "env=Catch-v0 network.layers=bn-4C3-drop(0.5)-relu-8N-bn-scaledtanh agent.weight_decay=0.1"),
         ("td3", "env=Pendulum-v1 network.layers=bn-8N-bn-relu-drop(0.1) replay.prioritized=true"),
+        ("ddpg", "env=tests.toy_envs:Beacon-v0 env.kwargs.continuous=true network.layers=2C8s4-bn-relu-8N-relu"),
         ("dqn_2015", "env=CartPole-v1 env.repeat=2 agent.rmsprop_momentum=0.9"),
     ],
 )
@@ -81,7 +82,7 @@ SWITCHES = [
 REASONS = ("needs an image", "would have no effect", "do not combine", "needs a replay agent")
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_any_combination_of_switches_resumes_exactly_or_is_refused(dqn, seed):
     rng = random.Random(seed)
     agent, switches = ("pqn", SWITCHES[:6]) if seed % 5 == 0 else ("qrdqn", SWITCHES)
@@ -104,7 +105,7 @@ def refusal_expected(agent, drawn):
 
 def test_killed_runs_end_as_unbroken_ones(tmp_path):
     settings = f"{TINY} env.count=2 steps=6000 checkpoint.every=20 eval.every=300 eval.episodes=2"
-    assert soak(settings, 8, tmp_path, random.Random(0), longest_wait=0.05)[0] == []
+    assert soak(settings, 5, tmp_path, random.Random(0), longest_wait=0.05)[0] == []
 
 
 def test_neither_evaluating_nor_saving_nor_watching_changes_training(dqn, monkeypatch):

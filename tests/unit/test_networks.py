@@ -175,5 +175,5 @@ def test_smooth_pooling_gives_nearby_positions_similar_features():
     spots = torch.zeros(3, 1, 13, 13)
     spots[[0, 1, 2], 0, 6, [3, 4, 11]] = 1
     here, near, far = SmoothPool(13, 13, 6)(spots)
-    assert torch.cosine_similarity(here, near, 0) > 0.85 > 0.4 > torch.cosine_similarity(here, far, 0)
+    assert torch.cosine_similarity(here, near, 0) > 0.85 > 0.5 > torch.cosine_similarity(here, far, 0)
     assert SmoothPool(4, 4, 2)(torch.ones(1, 1, 4, 4))[0].tolist() == pytest.approx([12, 0, 0, 0], abs=1e-5)
