@@ -14,7 +14,7 @@ from dqn_cli import __version__
 EXAMPLES = """examples:
   dqn train                                    CartPole, in about a minute
   dqn train env=Breakout-v5 network=nature     DQN on Atari
-  dqn train env=Pong-v5 agent=fast             the best score per minute
+  dqn train env=Pong-v5 agent=fast             a small network, made for CPUs
   dqn train env=Pendulum-v1 agent=td3 seed=1
   dqn train -m agent=dqn,double seed=1,2,3 name=study
   dqn plot study --out curves.png

@@ -1,5 +1,6 @@
 # @package _global_
-# A3C (Mnih et al., 2016). Each worker steps several envs, which costs far less per step than one.
+# A3C (Mnih et al., 2016): worker processes on shared weights, for any kind of action.
+# Each worker steps several envs, which costs far less per step than one.
 preset:
   base:
     env: {count: 8}

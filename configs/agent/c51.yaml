@@ -1,5 +1,5 @@
 # @package _global_
-# C51 (Bellemare et al., 2017).
+# C51 (Bellemare et al., 2017): a distribution of returns on a fixed support.
 preset:
   base:
     output: {distribution: c51}

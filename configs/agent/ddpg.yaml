@@ -1,5 +1,5 @@
 # @package _global_
-# DDPG (Lillicrap et al., 2016).
+# DDPG (Lillicrap et al., 2016): continuous actions.
 preset:
   base:
     replay: {capacity: 1_000_000}

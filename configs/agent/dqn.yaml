@@ -1,5 +1,6 @@
 # @package _global_
-# DQN (Mnih et al., 2015). Periods are in agent steps.
+# DQN (Mnih et al., 2015): the baseline.
+# Periods are in agent steps.
 preset:
   image:
     agent: {batch_size: 32, lr: 1e-4, learn_start: 5_000, target_every: 1_000, epsilon: {steps: 100_000}}
@@ -79,7 +80,7 @@ preset:
       epsilon: {end: 0.1, steps: 60_000}
   CliffWalking-v1:
     steps: 50_000
-    env: {count: 16, max_steps: 200}
+    env: {count: 16}
     network: {layers: linear}
     agent:
       lr: 0.1
@@ -131,14 +132,13 @@ preset:
       target_every: 128
       epsilon: {end: 0.02, steps: 10_000}
   GridWorld-v0:
-    steps: 130_000
+    steps: 150_000
     env: {count: 16}
-    network: {layers: std-16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu} # sees where the goal lies from the agent
-    replay: {prioritized: true} # goals are rare at first
+    network: {layers: SP4-std-128N-relu-128N-relu} # or each pair of cells would be learned on its own
     eval: {episodes: 100}
     agent:
       gamma: 0.95
-      batch_size: 64
+      batch_size: 128
       lr: 2e-3
       lr_end_scale: 0.02
       train_every: 16

@@ -1,6 +1,6 @@
 # @package _global_
-# Mnih et al. (2013): no target network. The paper gives no learning rate, RMSProp constants or warm-up;
-# those are the 2015 paper's.
+# DQN as in Mnih et al. (2013): no target network.
+# The paper gives no learning rate, RMSProp constants or warm-up; those are the 2015 paper's.
 preset:
   base:
     agent: {optimizer: rmsprop, optimizer_eps: 9.765625e-6, loss: mse, target_every: 0, batch_size: 32}

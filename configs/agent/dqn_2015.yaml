@@ -1,5 +1,6 @@
 # @package _global_
-# Mnih et al. (2015). Their RMSProp has an epsilon of 0.01 on a loss summed over 32; on the mean it is 0.01 / 32^2.
+# DQN as in Mnih et al. (2015), with centred RMSProp.
+# Their RMSProp has an epsilon of 0.01 on a loss summed over 32; on the mean it is 0.01 / 32^2.
 preset:
   base:
     agent: {optimizer: rmsprop_centered, optimizer_eps: 9.765625e-6, batch_size: 32}

@@ -1,5 +1,5 @@
 # @package _global_
-# The best score per minute: a small network that generalises from few games.
+# A recipe for score per minute on a CPU: small frames and a small network.
 preset:
   base:
     env: {count: 16}

@@ -1,5 +1,5 @@
 # @package _global_
-# IQN (Dabney et al., 2018b).
+# IQN (Dabney et al., 2018b): sampled quantiles of the return.
 preset:
   base:
     output: {distribution: iqn, atoms: 8}

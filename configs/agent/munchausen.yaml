@@ -1,5 +1,5 @@
 # @package _global_
-# Munchausen DQN (Vieillard et al., 2020).
+# Munchausen DQN (Vieillard et al., 2020): soft targets with a log-policy bonus.
 preset:
   base:
     agent: {munchausen: true}

@@ -1,5 +1,5 @@
 # @package _global_
-# PQN (Gallici et al., 2025).
+# PQN (Gallici et al., 2025): many envs and lambda returns, with no replay.
 preset:
   base:
     network: {layer_norm: true}

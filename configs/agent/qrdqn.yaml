@@ -1,5 +1,5 @@
 # @package _global_
-# QR-DQN (Dabney et al., 2018a).
+# QR-DQN (Dabney et al., 2018a): fixed quantiles of the return.
 preset:
   base:
     output: {distribution: qr, atoms: 32}

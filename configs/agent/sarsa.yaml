@@ -18,6 +18,5 @@ preset:
     agent: {lr: 2.5e-4, epsilon: {end: 0.01, steps: 100_000}}
   CliffWalking-v1:
     steps: 100_000
-    env: {max_steps: 200}
     network: {layers: linear, layer_norm: false}
     agent: {lr: 0.5, max_grad_norm: null, epsilon: {start: 0.1, end: 0.1, steps: 0}}

@@ -1,5 +1,5 @@
 # @package _global_
-# TD3 (Fujimoto et al., 2018).
+# TD3 (Fujimoto et al., 2018): DDPG with two critics, a delayed actor and smoothed targets.
 defaults: [ddpg]
 preset:
   base:

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from dqn_cli.config.hydra_app import Job
+from dqn_cli.config.hydra_app import Job, key_of
 from dqn_cli.config.layers import RESUMABLE, resolve
 from dqn_cli.core.errors import DqnError, Stopped, print_error
 from dqn_cli.core.settings import Flat, Settings, flatten
@@ -48,9 +48,7 @@ class Sweep:
         os.chdir(self.root)
         if "joblib" in self.plugins:  # its own start method does not exist in the children of A3C or of an env
             multiprocessing.set_start_method("spawn", force=True)
-        label = " ".join(
-            [f"job {job.number}", *(text for text in job.overrides if text.partition("=")[0] in self.swept)]
-        )
+        label = " ".join([f"job {job.number}", *(text for text in job.overrides if key_of(text) in self.swept)])
         while not self.stop_marker.exists():
             try:
                 outcome, score = self._run(job.composed, job.number)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from dqn_cli.core.compute import Compute
 from dqn_cli.core.records import EnvSpec
-from dqn_cli.networks.layers import BatchNorm, Standardize
+from dqn_cli.networks.layers import BatchNorm
+from dqn_cli.networks.priors import Standardize
 from dqn_cli.networks.torso import Torso
 
 

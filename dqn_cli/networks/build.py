@@ -8,15 +8,8 @@ from torch import nn
 from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import NetworkSettings
 from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
-from dqn_cli.networks.layers import (
-    BatchNorm,
-    ChannelNorm,
-    FrameDifference,
-    Residual,
-    ScaledTanh,
-    SmoothPool,
-    Standardize,
-)
+from dqn_cli.networks.layers import BatchNorm, ChannelNorm, Residual, ScaledTanh
+from dqn_cli.networks.priors import FrameDifference, SmoothPool, Standardize
 
 Shape = tuple[int, ...]
 MakeLinear = Callable[[int, int], nn.Linear]

@@ -8,7 +8,8 @@ from dqn_cli.core.records import EnvSpec
 from dqn_cli.core.settings import NetworkSettings
 from dqn_cli.networks.build import build_layers
 from dqn_cli.networks.layer_string import Piece
-from dqn_cli.networks.layers import Chain, FrameDifference, Standardize
+from dqn_cli.networks.layers import Chain
+from dqn_cli.networks.priors import FrameDifference, Standardize
 from dqn_cli.networks.sparse import convolve_changes
 
 

@@ -28,7 +28,7 @@ def print_plan(settings: Settings, spec: EnvSpec, compute: Compute, findings: Fi
     }
     say("\n".join(f"{label:<9}{text}" for label, text in rows.items()))
     if settings.agent.name == "dqn" and spec.family == "atari" and compute.device.type == "cpu":
-        say("tip      agent=fast scores far more per minute on a CPU")
+        say("tip      agent=fast is made for CPUs, and takes several times as many steps a second")
     _warn_if_too_short(settings)
 
 

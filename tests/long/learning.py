@@ -108,7 +108,7 @@ SMALL_PQN = (
     "agent.rollout=16 agent.batch_size=64 agent.lr=2e-3 agent.gamma=0.95 agent.trace_lambda=0.85 agent.epsilon.end=0.03"
 )
 SNAKE_BN = "diff-std-24C3-bn-relu-32C3s2z-bn-relu-32C3z-bn-relu-MP4-64N-bn-relu"
-GRID_DROPOUT = "std-16C5s2z-relu-32C3s2z-relu-32C3z-relu-MP4-64N-relu-drop(0.2)"
+GRID_DROPOUT = "SP4-std-128N-relu-128N-relu-drop(0.2)"
 RECALL = "env=tests.toy_envs:Recall-v0 steps=20000"
 GROUPS = {
     "classic": [

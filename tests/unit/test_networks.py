@@ -10,7 +10,7 @@ from dqn_cli.core.records import EnvSpec
 from dqn_cli.core.settings import NetworkSettings, OutputSettings
 from dqn_cli.envs.encoding import describe_atari
 from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
-from dqn_cli.networks.layers import SmoothPool, Standardize
+from dqn_cli.networks.priors import SmoothPool, Standardize
 from dqn_cli.networks.q_network import QNetwork, duel
 from dqn_cli.networks.sparse import convolve_changes
 from tests.helpers import settings_for
