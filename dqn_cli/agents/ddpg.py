@@ -27,6 +27,8 @@ class DdpgAgent(OffPolicyAgent):
         self._update_actor = on_device(self.update_actor, compute)
         self._noisy_action = read_back(lambda obs, noise: network.range.to_env(network.act(obs) + noise), compute)
         self._noise = np.zeros((settings.env.count, spec.actions), np.float32)
+        space = spec.action_space
+        self._squashing_bounds = all(space["bounded"]) and all(map(float.__lt__, space["low"], space["high"]))
         self._normalizes_batches = any(isinstance(layer, BatchNorm) for layer in network.modules())
 
     def begin(self, first: Step) -> None:
@@ -56,15 +58,17 @@ class DdpgAgent(OffPolicyAgent):
         with torch.no_grad():
             following = self.target.values(batch.next_obs, next_action).amin(1)
             target = torch.addcmul(batch.reward, batch.discount, following)
-        loss = losses.td_loss(values, target[:, None].expand_as(values), self._huber_delta).sum(1)
-        q = values.detach()[:, 0]
+        loss = losses.td_loss(values, target[:, None].expand_as(values), self._huber_delta)
+        loss, q = loss.sum(1) if loss.shape[1] > 1 else loss, values.detach()[:, 0]
         return self._minimize_weighted(loss, q, batch.weight, lambda: target - q)
 
     def update_actor(self, obs: Tensor) -> Tensor:
         with self.network.fitting():
             action = self.network.act(obs)
         # The critic rests: normalised by this batch, it could not see a change that all the actions share.
-        return self._actor_optimizer.minimize(-self.network.values(obs, action, critics=1).mean())
+        loss = -self.network.values(obs, action, critics=1).mean()
+        self._actor_optimizer.minimize(loss, measure=False)
+        return loss.detach()
 
     def state_dict(self) -> State:
         return {**super().state_dict(), "actor_optimizer": self._actor_optimizer.state_dict(), "noise": self._noise}
@@ -79,6 +83,8 @@ class DdpgAgent(OffPolicyAgent):
         action, noise, limits = self.target.act(next_obs), self.settings.noise, self.target.range
         if noise.target:
             action += (noise.target * torch.randn_like(action)).clamp(-noise.target_clip, noise.target_clip)
+        elif self._squashing_bounds:
+            return action
         return limits.to_units(limits.to_env(action))
 
     def _make_updates(self, count: int) -> None:

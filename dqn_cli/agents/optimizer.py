@@ -1,12 +1,11 @@
 """Gradient steps that never wait for the device.
 
-Adam and RAdam are torch's functional forms. Its optimiser classes import the compiler, which costs seconds
-at start, and keep device-specific flags in their state, which would tie a checkpoint to its device.
+Adam is torch's fused kernel, and RAdam its functional form. Its optimiser classes import the compiler, which
+costs seconds at start, and keep device-specific flags in their state, which would tie a checkpoint to its device.
 """
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 from torch.optim.radam import radam
 
 from dqn_cli.core.records import State
@@ -22,17 +21,19 @@ class Optimizer:
         self._steps = [torch.zeros((), device=self._device) for _ in parameters]
         self._velocities = [torch.zeros_like(parameter) for parameter in parameters if settings.rmsprop_momentum]
         self._decaying = [parameter for parameter in parameters if parameter.ndim > 1 and settings.weight_decay]
+        self._zero = torch.zeros((), device=self._device)
         self._cuda = self._device.type == "cuda"
         # Changed in place, so that a CUDA graph sees it.
         self.lr = torch.tensor(settings.lr, device=self._device if self._cuda else "cpu")
 
-    def minimize(self, loss: Tensor) -> Tensor:
-        """Take one step, and return the gradient's norm before clipping."""
+    def minimize(self, loss: Tensor, measure: bool = True) -> Tensor:
+        """Take one step, and return the gradient's norm before clipping, which is left at 0 if nothing needs it."""
         loss.backward(inputs=self._parameters)
         with torch.no_grad():
             grads = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
-            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
-            limit = self._settings.max_grad_norm
+            limit, norm = self._settings.max_grad_norm, self._zero
+            if measure or limit is not None:
+                norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
             if self._decaying:
                 torch._foreach_mul_(self._decaying, 1 - self.lr * self._settings.weight_decay)
             self._step(grads, None if limit is None else (norm / limit).clamp(min=1))
@@ -48,8 +49,9 @@ class Optimizer:
             torch._foreach_div_(grads, divisor)
             divisor = None
         if kind == "adam":
-            adam(
-                *moments, [], self._steps, fused=True, grad_scale=divisor, lr=lr, beta1=0.9, beta2=0.999,
+            torch._foreach_add_(self._steps, 1)
+            torch._fused_adam_(
+                *moments, [], self._steps, grad_scale=divisor, lr=lr, beta1=0.9, beta2=0.999,  # type: ignore[call-overload]
                 eps=eps, weight_decay=0.0, amsgrad=False, maximize=False,
             )  # fmt: skip
             return

@@ -35,7 +35,7 @@ def _runs() -> Rows:
         name = config.parent.relative_to(LOGS).as_posix()
         try:
             each = Run(RunFolders.named(name))
-            best = max(each.series("eval/return").values.tolist(), default=None)
+            best = max(each.series("eval/return")[0].values.tolist(), default=None)
             state = "running" if each.folders.is_running() else "done" if each.finished else "stopped"
             yield [name, each.env, each.settings.agent.name, each.step, each.settings.steps, best, state]
         except UserError as error:

@@ -23,7 +23,10 @@ def run(args: Namespace) -> None:
     found = {folders.logs.resolve(): folders for text in args.runs for folders in run_folders(text)}
     runs = [Run(folders) for folders in found.values()]
     groups = grouped(runs)
-    series = {metric: {each: each.series(tag) for each in runs} for metric, tag in TAGS.items()}
+    logged = [each.series(*TAGS.values()) for each in runs]
+    series = {
+        metric: {each: both[at] for each, both in zip(runs, logged, strict=True)} for at, metric in enumerate(TAGS)
+    }
     scored_by = args.metric or ("eval" if any(len(each.values) for each in series["eval"].values()) else "train")
     scores = {each: final_score(each, series[scored_by][each], scored_by == "eval") for each in runs}
     print(table_text(HEADER, score_rows(groups, scores), args.format))

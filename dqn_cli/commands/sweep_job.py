@@ -1,24 +1,18 @@
 """One job of a sweep, in whatever process or machine the launcher gives it."""
 
-import itertools
 import multiprocessing
 import os
 import signal
 import sys
 import time
 import traceback
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from dqn_cli.config.hydra_app import Job, key_of
-from dqn_cli.config.layers import RESUMABLE, resolve
 from dqn_cli.core.errors import DqnError, Stopped, print_error
-from dqn_cli.core.settings import Flat, Settings, flatten
-from dqn_cli.run import launch
-from dqn_cli.store.checkpoints import Checkpoints
-from dqn_cli.store.folders import LOGS, RunFolders
-from dqn_cli.study.runs import Run
+from dqn_cli.core.settings import Flat
+from dqn_cli.store.folders import LOGS
 
 FAILED = "FAILED"
 
@@ -44,6 +38,8 @@ class Sweep:
 
     def __call__(self, job: Job) -> float | None:
         """Returns the evaluation score, for a sweeper to tune."""
+        from dqn_cli.commands.sweep_run import run_job  # late: only the process that trains needs torch
+
         self.log.parent.mkdir(parents=True, exist_ok=True)
         os.chdir(self.root)
         if "joblib" in self.plugins:  # its own start method does not exist in the children of A3C or of an env
@@ -51,7 +47,7 @@ class Sweep:
         label = " ".join([f"job {job.number}", *(text for text in job.overrides if key_of(text) in self.swept)])
         while not self.stop_marker.exists():
             try:
-                outcome, score = self._run(job.composed, job.number)
+                outcome, score = run_job(job, self.name, self.from_file, self.swept)
             except Stopped as stop:
                 if "submitit" in self.plugins and stop.exit_code == 128 + signal.SIGTERM:
                     continue  # saved; Slurm follows it with the signal that requeues, or with a kill
@@ -66,42 +62,6 @@ class Sweep:
                 self._note(f"{outcome}, {label}" + ("" if score is None else f", score {score:.6g}"))
                 return score
         return None
-
-    def _run(self, composed: dict[str, Any], number: int) -> tuple[str, float | None]:
-        launched = time.monotonic()
-        settings = resolve(composed, self.from_file)
-        sweep = settings.name or self.name
-        earlier = self._earlier_run(settings, sweep, number)
-        if earlier is None:
-            names = (f"{sweep}/{free}" for free in itertools.count(number))
-            settings.name = f"{sweep}/{number}"
-            score = launch.start(settings, launched, dry_run=False, names=names)
-            return f"finished {settings.name}", score
-        settings.name, folders = f"{sweep}/{earlier.folders.logs.name}", earlier.folders
-        same_limits = (settings.steps, settings.minutes) == (earlier.settings.steps, earlier.settings.minutes)
-        if earlier.result and (same_limits or earlier.step >= (settings.steps or float("inf"))):
-            print(f"Skipping {settings.name}, which is finished.", flush=True)
-            return f"skipped {settings.name}", earlier.result["score"]
-        with folders.locked():
-            checkpoint = Checkpoints(folders).resume_point()
-            return f"resumed and finished {settings.name}", launch.resume(
-                settings, folders, checkpoint, launched, False
-            )
-
-    def _earlier_run(self, settings: Settings, sweep: str, number: int) -> Run | None:
-        """The sweep's run with these settings. Its number differs if the sweep has gained or lost values."""
-        configs = Path(LOGS, sweep).glob("*/config.yaml")
-        for config in sorted(configs, key=lambda path: path.parent.name != str(number)):
-            run = Run(RunFolders.named(f"{sweep}/{config.parent.name}"))
-            if self._identity(run.settings) == self._identity(settings):
-                return run
-        return None
-
-    def _identity(self, settings: Settings) -> Flat:
-        flat = flatten(asdict(settings))
-        return {
-            key: flat[key] for key in flat if key != "name" and (key in self.swept or not key.startswith(RESUMABLE))
-        }
 
     def _report(self, error: Exception, label: str) -> None:
         self._note(f"{FAILED} {label}: {error}")

@@ -1,4 +1,4 @@
-"""dqn train"""
+"""dqn train. What needs torch is imported late, so that a sweep whose jobs run elsewhere does not wait for it."""
 
 import tempfile
 from argparse import Namespace
@@ -6,20 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from dqn_cli.commands import sweep
-from dqn_cli.config.hydra_app import Job, key_of, parse_values, quoted, run_hydra
-from dqn_cli.config.keys import GROUPS, to_settings
-from dqn_cli.config.layers import override_saved, resolve
+from dqn_cli.config.hydra_app import key_of, parse_values, quoted, run_hydra
 from dqn_cli.config.legacy import FLAGS
 from dqn_cli.config.plugins import chosen_plugins
 from dqn_cli.config.suites import expand_suite
 from dqn_cli.config.user_file import read_settings_file
-from dqn_cli.core.console import warn
 from dqn_cli.core.errors import UserError, suggest
-from dqn_cli.core.settings import Flat, Settings
-from dqn_cli.run import launch
-from dqn_cli.run.record import config_text
-from dqn_cli.store.checkpoints import Checkpoints
-from dqn_cli.store.folders import RunFolders, find_run
+from dqn_cli.core.settings import Flat
+from dqn_cli.store.folders import RunFolders
 
 _HYDRA_FLAGS_WITH_VALUE = ("--info", "-i", "--package", "-p")
 _HYDRA_FLAGS = (*_HYDRA_FLAGS_WITH_VALUE, "--hydra-help", "--resolve", "--run", "-r", "--shell-completion", "-sc")
@@ -32,7 +26,9 @@ def run(args: Namespace) -> None:
     if args.resume is not None:
         if flags or args.config or args.multirun or args.cfg:
             raise UserError("--resume uses the run's saved config, and takes only --dry-run and key=value settings.")
-        _resume(args, parse_values(overrides))
+        from dqn_cli.commands import one_run
+
+        one_run.resume(args, parse_values(overrides))
         return
     overrides, plugins = expand_suite(overrides, args.multirun), chosen_plugins(overrides, args.multirun)
     from_file: Flat = {}
@@ -51,11 +47,13 @@ def run(args: Namespace) -> None:
     if args.multirun and not (args.cfg or args.dry_run):
         sweep.run(overrides, flags, from_file, plugins, args.config_dir)
         return
+    from dqn_cli.commands import one_run
+
     if args.cfg == "job" or args.dry_run:  # nothing is launched elsewhere
         overrides = [text for text in overrides if not key_of(text).startswith(("hydra/launcher", "hydra.launcher"))]
     with tempfile.TemporaryDirectory(prefix="dqn-") as folder:  # for the note that Hydra makes of a sweep
         overrides = [f"hydra.sweep.dir={quoted(folder)}", *overrides] if args.multirun else overrides
-        run_hydra(partial(_job, args, from_file), overrides, flags, args.multirun, args.config_dir)
+        run_hydra(partial(one_run.start, args, from_file), overrides, flags, args.multirun, args.config_dir)
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -73,36 +71,3 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     if flags and flags[-1] in ("--info", "-i"):
         flags.append("all")  # or it would take the first override for its topic
     return flags, overrides
-
-
-def _job(args: Namespace, from_file: Flat, job: Job) -> float | None:
-    settings = resolve(job.composed, from_file)
-    if args.cfg:
-        print(config_text(settings), end="")
-        return None
-    if args.multirun:  # only rehearsed, so the name may be one that the sweep would resume
-        return launch.start(settings, args.launched, True, iter([f"{settings.name or 'sweep'}/{job.number}"]))
-    return launch.start(settings, args.launched, args.dry_run)
-
-
-def _resume(args: Namespace, given: Flat) -> None:
-    if not args.resume:
-        raise UserError("--resume needs a run's name or folder.")
-    folders, named = find_run(args.resume)
-    if not folders.step_folders() and not folders.config.exists():
-        raise UserError(f"{args.resume} is not part of a run's folder. A lone policy can be played but not resumed.")
-    with folders.locked():
-        checkpoint = Checkpoints(folders).resume_point()
-        if checkpoint:
-            if named and checkpoint.folder.name not in named.parts:
-                warn(f"A run continues from its newest good checkpoint, {checkpoint.folder}, not from {named}.")
-            settings = override_saved(checkpoint.policy.settings, given, checkpoint.policy.step)
-        else:
-            settings = override_saved(_unsaved_settings(folders), given, 0)
-        launch.resume(settings, folders, checkpoint, args.launched, args.dry_run)
-
-
-def _unsaved_settings(folders: RunFolders) -> Settings:
-    """The settings of a run that was killed before its first save."""
-    chosen, values = read_settings_file(folders.config)
-    return to_settings(values | {GROUPS[group]: choice for group, choice in chosen.items()})

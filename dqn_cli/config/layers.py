@@ -14,7 +14,7 @@ from dqn_cli.config.keys import to_settings
 from dqn_cli.config.rules import check_combination
 from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import EnvSettings, Flat, Settings, TransferSettings, flatten
-from dqn_cli.envs import make_envs
+from dqn_cli.envs.make import make_envs
 from dqn_cli.envs.registry import atari_arguments, registration
 from dqn_cli.store.policy_file import find_policy
 

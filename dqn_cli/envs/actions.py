@@ -47,7 +47,7 @@ def env_action(spec: EnvSpec, action: Any) -> Any:
     if not space:
         return int(action) + spec.action_start
     if spec.continuous:  # agents clip in float32, which may round past a float64 bound
-        action = np.clip(np.asarray(action, float), space["low"], space["high"])
+        action = np.minimum(np.maximum(action, space["low"]), space["high"])
     else:
         action = np.subtract(action, space["offsets"])
     return action.astype(space["dtype"]).reshape(space["shape"])

@@ -18,6 +18,7 @@ class ActionRange(nn.Module):
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
         low, high, bounded = (torch.tensor(spec.action_space[key]) for key in ("low", "high", "bounded"))
+        self.all_bounded = all(spec.action_space["bounded"])
         buffers = {
             "low": low,
             "high": high,
@@ -29,10 +30,10 @@ class ActionRange(nn.Module):
             self.register_buffer(name, tensor, persistent=False)
 
     def squash(self, x: Tensor) -> Tensor:
-        return torch.where(self.bounded, x.tanh(), x)
+        return x.tanh() if self.all_bounded else torch.where(self.bounded, x.tanh(), x)
 
     def to_env(self, units: Tensor) -> Tensor:
-        return (self.centre + self.radius * units).clamp(self.low, self.high)
+        return torch.addcmul(self.centre, self.radius, units).clamp(self.low, self.high)
 
     def to_units(self, action: Tensor) -> Tensor:
         return (action - self.centre) / self.radius

@@ -38,8 +38,9 @@ class ActorCritic(Network):
         self.torso = Torso(torso, spec, settings, compute)
         modules, units = build_layers(hidden, (self.torso.features,), settings)
         self.hidden, self.head = Chain(*modules), nn.Linear(units, spec.actions)
-        self._critics = [Critic(torso + hidden, spec, settings, compute) for _ in range(critics)]
-        self.critics = nn.ModuleList(self._critics)
+        made = [Critic(torso + hidden, spec, settings, compute) for _ in range(critics)]
+        self.critics = nn.ModuleList(made)
+        self._critics = [(critic.torso, critic.hidden, critic.head) for critic in made]  # quicker to look up
         self._finish()
         for parameter in trainable(self.head):
             nn.init.uniform_(parameter, -FIRST_OUTPUTS, FIRST_OUTPUTS)
@@ -52,10 +53,10 @@ class ActorCritic(Network):
     def values(self, obs: Tensor, action: Tensor, critics: int | None = None) -> Tensor:
         """[B, critics], by all of them or the first few."""
         values = []
-        for critic in self._critics[:critics]:
+        for torso, layers, head in self._critics[:critics]:
             with self._hidden_precision():
-                hidden = critic.hidden.forward(torch.cat([critic.torso.forward(obs), action], 1))
-            values.append(critic.head.forward(hidden.float()))
+                hidden = layers.forward(torch.cat([torso.forward(obs), action], 1))
+            values.append(head.forward(hidden.float()))
         return torch.cat(values, 1) if len(values) > 1 else values[0]
 
     def scores(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

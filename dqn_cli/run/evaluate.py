@@ -11,8 +11,8 @@ import numpy as np
 from dqn_cli.core.errors import UserError
 from dqn_cli.core.randomness import generator
 from dqn_cli.core.records import EnvSpec
-from dqn_cli.envs import make_envs
 from dqn_cli.envs.base import VectorEnv, draw_seed
+from dqn_cli.envs.make import make_envs
 from dqn_cli.envs.registry import atari_arguments, registration
 from dqn_cli.media.video import Video
 from dqn_cli.policy import Policy

@@ -9,7 +9,7 @@ from dqn_cli.core.console import say, warn
 from dqn_cli.core.errors import DqnError, Stopped, UserError
 from dqn_cli.core.records import EnvSpec, State
 from dqn_cli.core.settings import Settings
-from dqn_cli.envs import make_envs
+from dqn_cli.envs.make import make_envs
 from dqn_cli.media.window import Window
 from dqn_cli.run.evaluate import check_same_env
 from dqn_cli.run.loop import Loop

@@ -8,7 +8,7 @@ from dqn_cli.core.console import warn
 from dqn_cli.core.randomness import global_state, restore_globals, seed_globals
 from dqn_cli.core.records import State
 from dqn_cli.core.settings import Settings
-from dqn_cli.envs import make_envs
+from dqn_cli.envs.make import make_envs
 from dqn_cli.run.health import Health
 from dqn_cli.run.tally import Tally
 from dqn_cli.store.checkpoints import Checkpoint, Checkpoints

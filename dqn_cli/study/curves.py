@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dqn_cli.study.statistics import mean_interval
+from dqn_cli.study.statistics import half_width
 
 POINTS = 200
 BINS = 30
@@ -28,10 +28,11 @@ def mean_curve(runs: list[Points]) -> Curve:
     width = max(end, 1e-9) / BINS
     grid = np.linspace(min(start, *(x[-1] for x, _ in drawn)), end, POINTS)
     values = np.array([_resampled(x, y, grid, width) for x, y in drawn])
-    present = [column[~np.isnan(column)].tolist() for column in values.T]
-    low, high = np.array([mean_interval(column) or (np.nan, np.nan) for column in present]).T
-    mean = np.array([np.mean(column) if column else np.nan for column in present])
-    return Curve(grid, mean, low, high, np.array([len(column) == len(runs) for column in present]))
+    count = np.isfinite(values).sum(0)
+    with np.errstate(invalid="ignore", divide="ignore"):  # too few runs give NaN, as wanted
+        mean = np.nansum(values, 0) / count
+        half = half_width(np.sqrt(np.nansum((values - mean) ** 2, 0) / (count - 1)), count)
+    return Curve(grid, mean, mean - half, mean + half, count == len(runs))
 
 
 def _resampled(x: np.ndarray, y: np.ndarray, grid: np.ndarray, width: float) -> np.ndarray:

@@ -91,7 +91,7 @@ def _draw_panel(
     low, high = axes.get_ylim()
     axes.set(xlim=(0, end or 1), ylim=(low - 0.05 * (high - low), high + 0.05 * (high - low)))
     for curve, colour in bands:
-        axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.13, lw=0)
+        axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.1, lw=0)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     if layout.x != "minutes":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

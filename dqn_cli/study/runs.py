@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import Settings, settings_from
 from dqn_cli.store.folders import LOGS, RunFolders, find_run
 
-TAIL_BYTES = 1 << 16  # holds the last whole line
+TAIL_BYTES = 1 << 13  # holds the last whole line
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,22 @@ class Run:
     @cached_property
     def step(self) -> int:
         saved = [int(folder.name.removeprefix("step-")) for folder in self.folders.step_folders()]
-        logged = self._rows(b'"step"', TAIL_BYTES)[-1:]
+        logged = self._rows(TAIL_BYTES)[-1:]
         return max([*saved, *(row["step"] for row in logged), self.result["step"] if self.result else 0])
 
     @property
     def finished(self) -> bool:
         return self.result is not None or self.step >= (self.settings.steps or np.inf)
 
-    def series(self, tag: str) -> Series:
-        rows = self._rows(f'"{tag}"'.encode())
-        return Series(*(np.array([row[key] for row in rows], float) for key in ("step", "seconds", tag)))
+    def series(self, *tags: str) -> list[Series]:
+        rows = self._rows()
+        tagged = ([row for row in rows if tag in row] for tag in tags)
+        return [
+            Series(*(np.fromiter(map(itemgetter(key), found), float, len(found)) for key in ("step", "seconds", tag)))
+            for tag, found in zip(tags, tagged, strict=True)
+        ]
 
-    def _rows(self, holding: bytes, tail: int | None = None) -> list[dict]:
+    def _rows(self, tail: int | None = None) -> list[dict]:
         path = self.folders.metrics
         if not path.exists():
             return []
@@ -63,13 +68,11 @@ class Run:
             if tail and path.stat().st_size > tail:
                 file.seek(-tail, 2)
                 file.readline()
-            lines = file.read().split(b"\n")[:-1]  # a last line with no end is still being written
+            lines = file.read().rpartition(b"\n")[0]  # a last line with no end is still being written
         try:
-            return orjson.loads(b"[%b]" % b",".join([line for line in lines if holding in line]))
+            return orjson.loads(b"[%b]" % lines.strip().replace(b"\n", b","))  # far quicker than line by line
         except orjson.JSONDecodeError:
-            raise UserError(
-                f"{path} is damaged: a line of it is not JSON. Remove that line, or leave it out."
-            ) from None
+            raise UserError(f"{path} is damaged: a line is not JSON. Remove that line, or leave the run out.") from None
 
 
 def run_folders(text: str) -> list[RunFolders]:
@@ -77,13 +80,14 @@ def run_folders(text: str) -> list[RunFolders]:
     path = Path(text).expanduser()
     twin = RunFolders.holding(path).logs
     for folder in (path, Path(LOGS) / path, twin):
-        if found := sorted(config.parent for config in folder.glob("**/config.yaml") if _is_run(config.parent)):
-            return [RunFolders.holding(logs) for logs in found]
+        if found := [config.parent for config in folder.glob("**/config.yaml") if config.parent.name != ".hydra"]:
+            return [RunFolders.holding(logs) for logs in sorted(found, key=_in_number_order)]
     run = find_run(text)[0]
     if not run.config.exists():
         raise UserError(f"{text} has no logs: {run.config} is missing.")
     return [run]
 
 
-def _is_run(folder: Path) -> bool:
-    return folder.name != ".hydra"
+def _in_number_order(folder: Path) -> list[str]:
+    """So that job 10 follows job 9."""
+    return [part.zfill(12) if part.isdecimal() else part for part in folder.parts]

@@ -1,5 +1,7 @@
 """Means with their intervals."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import stdtrit
 
@@ -10,8 +12,13 @@ def mean_interval(values: list[float]) -> tuple[float, float] | None:
     """Student's 95% interval for the mean; one value has none."""
     if len(values) < 2:
         return None
-    half = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values))
+    half = half_width(np.std(values, ddof=1), len(values))
     return float(np.mean(values) - half), float(np.mean(values) + half)
+
+
+def half_width(deviation: Any, count: Any) -> Any:
+    """Of that interval, for numbers or arrays."""
+    return stdtrit(count - 1, 0.975) * deviation / np.sqrt(count)
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:

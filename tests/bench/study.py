@@ -15,18 +15,30 @@ from tests.helpers import start_dqn
 RUNS, ROWS = 300, 20_000
 
 
-def seconds_for(arguments, folder):
-    began, process = time.perf_counter(), start_dqn(arguments, cwd=folder)
-    output = process.communicate()[0]
-    assert process.returncode == 0, output
+def seconds_for(folder, *commands):
+    """Until all of them, started together, have ended."""
+    began, processes = time.perf_counter(), [start_dqn(command, cwd=folder) for command in commands]
+    for process in processes:
+        output = process.communicate()[0]
+        assert process.returncode == 0, output
     return time.perf_counter() - began
 
 
 def joblib():
-    sweep = "train -m env=CartPole-v1 seed=1,2,3,4"
-    with tempfile.TemporaryDirectory() as folder:
-        in_turn, together = (seconds_for(f"{sweep} {launcher}", folder) for launcher in ("", "hydra/launcher=joblib"))
-    print(f"\n4 CartPole jobs: {in_turn:.0f} s in turn, {together:.0f} s on joblib: {in_turn / together:.2f} times")
+    """Two commands side by side show what the machine allows any launcher."""
+    sweep, times = "train -m env=CartPole-v1 seed=", []
+    ways = {
+        "In turn": [f"{sweep}1,2,3,4"],
+        "joblib": [f"{sweep}1,2,3,4 hydra/launcher=joblib"],
+        "Two commands of two jobs": [f"{sweep}1,3", f"{sweep}2,4"],
+    }
+    print("\n| 4 CartPole jobs | Seconds | Ratio | Seconds inside each job |\n|---|---|---|---|")
+    for way, commands in ways.items():
+        with tempfile.TemporaryDirectory() as folder:
+            times.append(seconds_for(folder, *commands))
+            logs = Path(folder).glob("logs/*/*/metrics.jsonl")
+            each = np.mean([json.loads(path.read_text().splitlines()[-1])["seconds"] for path in logs])
+        print(f"| {way} | {times[-1]:.0f} | {times[0] / times[-1]:.2f} | {each:.1f} |", flush=True)
 
 
 def plot():
@@ -42,4 +54,4 @@ def plot():
             run.mkdir(parents=True)
             (run / "config.yaml").write_text(yaml.safe_dump(asdict(settings)))
             (run / "metrics.jsonl").write_text(rows)
-        print(f"\n`dqn plot` of {RUNS} runs of {ROWS:,} rows: {seconds_for('plot logs --out all.png', folder):.1f} s")
+        print(f"\n`dqn plot` of {RUNS} runs of {ROWS:,} rows: {seconds_for(folder, 'plot logs --out all.png'):.1f} s")

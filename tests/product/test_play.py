@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dqn_cli
-from dqn_cli.envs import make_envs
+from dqn_cli.envs.make import make_envs
 from dqn_cli.policy import Policy
 from dqn_cli.run.evaluate import Episode, evaluate
 from dqn_cli.study.published import human_normalized

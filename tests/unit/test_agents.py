@@ -151,7 +151,7 @@ def test_an_update_never_reads_a_value_back(preset, monkeypatch):
     """On the meta device, anything that would wait for a GPU or depend on the data for its shape raises."""
     trainer = trainer_for(f"env=tests.toy_envs:Doors-v0 agent={preset} agent.max_grad_norm=1")
     trainer.step()
-    monkeypatch.setattr("dqn_cli.agents.optimizer.adam", lambda *_, **__: None)  # its fused kernel has no meta form
+    monkeypatch.setattr("torch._fused_adam_", lambda *_, **__: None)  # its fused kernel has no meta form
     compute = dataclasses.replace(trainer.compute, device=torch.device("meta"))
     agent = make_agent(trainer.settings, trainer.envs.spec, compute)
     batch = [torch.from_numpy(array).to("meta") for array in trainer.agent.replay.sample(5)[0]]

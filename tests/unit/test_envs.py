@@ -3,8 +3,9 @@ import pytest
 from gymnasium import spaces
 
 from dqn_cli.core.settings import EnvSettings
-from dqn_cli.envs import atari, make_envs
+from dqn_cli.envs import atari
 from dqn_cli.envs.encoding import describe, encode
+from dqn_cli.envs.make import make_envs
 from tests.helpers import comparable, trainer_for
 
 

@@ -1,0 +1,14 @@
+"""Choosing the vector env for an id."""
+
+from dqn_cli.core.settings import EnvSettings
+from dqn_cli.envs.atari import AtariEnvs
+from dqn_cli.envs.base import VectorEnv
+from dqn_cli.envs.gym import GymEnvs
+from dqn_cli.envs.registry import atari_arguments
+
+
+def make_envs(settings: EnvSettings, seed: int, *, threads: int = 1, render: bool = False) -> VectorEnv:
+    """Envs that have been reset and are ready for a first action."""
+    if atari_arguments(settings.id):
+        return AtariEnvs(settings, seed, threads, render)
+    return GymEnvs(settings, seed, render)
