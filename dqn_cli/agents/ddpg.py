@@ -27,8 +27,6 @@ class DdpgAgent(OffPolicyAgent):
         self._update_actor = on_device(self.update_actor, compute)
         self._noisy_action = read_back(lambda obs, noise: network.range.to_env(network.act(obs) + noise), compute)
         self._noise = np.zeros((settings.env.count, spec.actions), np.float32)
-        space = spec.action_space
-        self._squashing_bounds = all(space["bounded"]) and all(map(float.__lt__, space["low"], space["high"]))
         self._normalizes_batches = any(isinstance(layer, BatchNorm) for layer in network.modules())
 
     def begin(self, first: Step) -> None:
@@ -47,13 +45,12 @@ class DdpgAgent(OffPolicyAgent):
         """The critics' step."""
         batch, network = Batch(*fields), self.network
         action, next_action = network.range.to_units(batch.action), self._next_action(batch.next_obs)
-        if self._normalizes_batches:
-            # One batch of both (Bhatt et al., 2024), so that the statistics also fit what the target is asked about.
-            with network.fitting():
+        with network.fitting():
+            if self._normalizes_batches:
+                # One batch of both (Bhatt et al., 2024), so that the statistics also fit what the target is asked.
                 both = network.values(torch.cat([batch.obs, batch.next_obs]), torch.cat([action, next_action]))
-            values = both[: len(action)]
-        else:
-            with network.fitting():
+                values = both[: len(action)]
+            else:
                 values = network.values(batch.obs, action)
         with torch.no_grad():
             following = self.target.values(batch.next_obs, next_action).amin(1)
@@ -83,7 +80,7 @@ class DdpgAgent(OffPolicyAgent):
         action, noise, limits = self.target.act(next_obs), self.settings.noise, self.target.range
         if noise.target:
             action += (noise.target * torch.randn_like(action)).clamp(-noise.target_clip, noise.target_clip)
-        elif self._squashing_bounds:
+        elif limits.tanh_spans_all:
             return action
         return limits.to_units(limits.to_env(action))
 

@@ -1,6 +1,6 @@
 """Gradient steps that never wait for the device.
 
-Adam is torch's fused kernel, and RAdam its functional form. Its optimiser classes import the compiler, which
+Adam is torch's fused kernel, and RAdam its functional form. torch's optimiser classes import the compiler, which
 costs seconds at start, and keep device-specific flags in their state, which would tie a checkpoint to its device.
 """
 
@@ -51,7 +51,7 @@ class Optimizer:
         if kind == "adam":
             torch._foreach_add_(self._steps, 1)
             torch._fused_adam_(
-                *moments, [], self._steps, grad_scale=divisor, lr=lr, beta1=0.9, beta2=0.999,  # type: ignore[call-overload]
+                *moments, [], self._steps, grad_scale=divisor, lr=lr, beta1=0.9, beta2=0.999,
                 eps=eps, weight_decay=0.0, amsgrad=False, maximize=False,
             )  # fmt: skip
             return

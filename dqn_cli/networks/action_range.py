@@ -17,8 +17,10 @@ class ActionRange(nn.Module):
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
-        low, high, bounded = (torch.tensor(spec.action_space[key]) for key in ("low", "high", "bounded"))
-        self.all_bounded = all(spec.action_space["bounded"])
+        space = spec.action_space
+        low, high, bounded = (torch.tensor(space[key]) for key in ("low", "high", "bounded"))
+        # The usual case, in which a squashed action needs no clipping.
+        self.tanh_spans_all = all(space["bounded"]) and all(map(float.__lt__, space["low"], space["high"]))
         buffers = {
             "low": low,
             "high": high,
@@ -30,7 +32,7 @@ class ActionRange(nn.Module):
             self.register_buffer(name, tensor, persistent=False)
 
     def squash(self, x: Tensor) -> Tensor:
-        return x.tanh() if self.all_bounded else torch.where(self.bounded, x.tanh(), x)
+        return x.tanh() if self.tanh_spans_all else torch.where(self.bounded, x.tanh(), x)
 
     def to_env(self, units: Tensor) -> Tensor:
         return torch.addcmul(self.centre, self.radius, units).clamp(self.low, self.high)
