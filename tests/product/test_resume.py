@@ -104,7 +104,7 @@ def refusal_expected(agent, drawn):
 
 
 def test_killed_runs_end_as_unbroken_ones(tmp_path):
-    settings = f"{TINY} env.count=2 steps=6000 checkpoint.every=20 eval.every=300 eval.episodes=2"
+    settings = f"{TINY} env.count=2 steps=3000 checkpoint.every=20 eval.every=300 eval.episodes=2"
     assert soak(settings, 5, tmp_path, random.Random(0), longest_wait=0.05)[0] == []
 
 

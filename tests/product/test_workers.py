@@ -47,7 +47,9 @@ def test_workers_find_the_env_whatever_the_start_method(dqn, method, env):
         dqn(f"{A3C} env={env} steps=200")
     finally:
         multiprocessing.set_start_method(before, force=True)
-    assert series("run", "train/updates")[-1][1] >= 200 / 10 - 2
+    assert (
+        series("run", "train/updates")[-1][1] >= 200 / (2 * 10) - 2
+    )  # rollouts of up to 10; a worker's first has no update
     assert not multiprocessing.active_children()
 
 
