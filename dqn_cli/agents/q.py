@@ -46,17 +46,26 @@ class QAgent(OffPolicyAgent):
     def update(self, *fields: Tensor) -> Tensor:
         batch = Batch(*fields)
         now = _view_of(batch.obs)
-        return self._fit(now, batch.action, batch.weight, self._target(batch, now, _view_of(batch.next_obs)))
+        return self._fit(
+            now, batch.action, batch.mask, batch.weight, self._target(batch, now, _view_of(batch.next_obs))
+        )
 
     def _explore(self, q_values: Callable[[], np.ndarray], mask: np.ndarray) -> np.ndarray:
         epsilon = 1.0 if self.steps < self.settings.learn_start else self.epsilon
         return epsilon_greedy(q_values, mask, epsilon, self._rng, self.spec.groups)
 
-    def _fit(self, now: View, action: Tensor, weight: Tensor, target: Tensor) -> Tensor:
+    def _fit(self, now: View, action: Tensor, mask: Tensor, weight: Tensor, target: Tensor) -> Tensor:
         network, fractions = self.network, self._draw_fractions(action)
         with network.fitting():
-            taken = losses.pick(network.outputs(now(network), fractions), action)
+            outputs = network.outputs(now(network), fractions)
+        taken = losses.pick(outputs, action)
         q = network.expectation(taken.detach())
+        if (
+            share := self.settings.advantage_learning
+        ):  # Bellemare et al., 2016, with the gap that this pass has already found
+            every_q = network.expectation(outputs.detach())
+            best = losses.greedy_action(every_q, mask if self.spec.mask_source else None, self.spec.groups)
+            target = target - share * (losses.pick(every_q[:, :, None], best) - q[:, None])
         if network.distribution == "scalar":
             loss = losses.td_loss(taken, target, self._huber_delta)
             return self._minimize_weighted(loss, q, weight, lambda: target[:, 0] - q)
@@ -105,7 +114,7 @@ class QAgent(OffPolicyAgent):
         size = self.settings.batch_size
         batch = Batch(*map(torch.from_numpy, self._sample(count * size)[0]))
         target = self._target(batch, _view_of(batch.obs), _view_of(batch.next_obs))
-        fields = (field.split(size) for field in (batch.obs, batch.action, batch.weight, target))
+        fields = (field.split(size) for field in (batch.obs, batch.action, batch.mask, batch.weight, target))
         for obs, *rest in zip(*fields, strict=True):
             self._record(self._fit(_view_of(obs), *rest))
 

@@ -50,7 +50,7 @@ class RecurrentAgent(QAgent):
         def then(network: QNetwork) -> Tensor:
             return network.recall(network.features(batch.next_obs), self._unroll(network, obs, begins)[1][last])[0]
 
-        return self._fit(now, batch.action, batch.weight, self._target(batch, now, then))
+        return self._fit(now, batch.action, batch.mask, batch.weight, self._target(batch, now, then))
 
     def state_dict(self) -> State:
         return {**super().state_dict(), "memory": self._memory}

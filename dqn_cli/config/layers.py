@@ -39,6 +39,7 @@ def resolve(composed: dict[str, Any], from_file: Flat) -> Settings:
         for section in sections:
             tuned |= flatten(table.get(section) or {})
     tuned |= _inherited(asked.transfer, family)
+    tuned |= _given_way(to_settings(tuned | given))
     settings = to_settings(tuned | given)
     if settings.network.layers is None:
         settings.network.layers = tuned["network.layers"]
@@ -78,6 +79,16 @@ def override_saved(saved: Settings, given: Flat, step: int) -> Settings:
     if settings.steps is None and settings.minutes is None:
         raise UserError("steps=null would never end. Set steps or minutes.")
     return settings
+
+
+def _given_way(settings: Settings) -> Flat:
+    """A preset's switches that are turned off, because they do not combine with what the run has."""
+    off: Flat = {}
+    if settings.network.memory:
+        off["replay.prioritized"] = False
+    if settings.agent.munchausen or settings.output.distribution == "c51":
+        off["agent.advantage_learning"] = 0.0
+    return off
 
 
 def _kinds(env: EnvSettings) -> tuple[str, str]:

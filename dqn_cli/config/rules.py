@@ -16,7 +16,7 @@ _READ_BY = {
     ("agent.workers", "agent.entropy", "agent.value_weight"): ("a3c",),
     ("agent.batch_size", "agent.loss", "agent.huber_delta"): ("q", "pqn", "sarsa", "ddpg"),
     ("agent.epsilon.", "output."): ("q", "pqn", "sarsa"),
-    ("agent.double", "agent.munchausen", "agent.act_with_target", "network.memory"): ("q",),
+    ("agent.double", "agent.munchausen", "agent.advantage_learning", "agent.act_with_target", "network.memory"): ("q",),
 }
 
 
@@ -123,6 +123,11 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield (
             "agent.double and agent.munchausen do not combine: a Munchausen target averages over actions, so there is "
             "no greedy choice for the online network to make. Set one of them to false."
+        )
+    if agent.advantage_learning and (agent.munchausen or output.distribution == "c51"):
+        yield (
+            "agent.advantage_learning does not combine with Munchausen, which widens the gaps itself, or with C51, "
+            "whose target is probabilities. Leave it out."
         )
     if output.distribution == "c51" and output.v_min >= output.v_max:
         yield f"output.v_min={output.v_min:g} must be below output.v_max={output.v_max:g}."

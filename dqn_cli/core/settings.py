@@ -88,6 +88,7 @@ class AgentSettings:
     munchausen: bool = setting(False, "Munchausen targets")
     munchausen_alpha: float = setting(0.9, "Weight of the log-policy bonus", 0, 1)
     munchausen_tau: float = setting(0.03, "Temperature of the soft policy", 1e-6, 100)
+    advantage_learning: float = setting(0.0, "Lower a target by this share of its action's gap to the best", 0, 0.99)
     clip_reward: bool = setting(False, "The learner sees rewards clipped to the next two")
     reward_min: float = setting(-1.0, "Lowest clipped reward")
     reward_max: float = setting(1.0, "Highest clipped reward")

@@ -120,10 +120,12 @@ class GymEnvs:
 
     def _step(self, env: gymnasium.Env, at: _Position, action: Any) -> _Position:
         reward = 0.0
-        for _ in range(self._repeat):
+        for left in reversed(range(self._repeat)):
             obs, paid, terminated, truncated, info = self._call(env.step, env_action(self.spec, action))
             reward += self._call(_as_number, paid)
-            if terminated or truncated or (self.spec.mask_source and not self._mask(obs, info, False)[action].all()):
+            if terminated or truncated or not left:
+                break
+            if self.spec.mask_source and not self._mask(obs, info, False)[action].all():
                 break
         if not math.isfinite(reward):
             raise NotFinite(f"{self._id} gave a reward of {reward}")

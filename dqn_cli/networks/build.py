@@ -9,7 +9,7 @@ from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import NetworkSettings
 from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
 from dqn_cli.networks.layers import BatchNorm, ChannelNorm, Residual, ScaledTanh
-from dqn_cli.networks.priors import FrameDifference, SmoothPool, Standardize
+from dqn_cli.networks.priors import FrameDifference, RelationPool, SmoothPool, Standardize
 
 Shape = tuple[int, ...]
 MakeLinear = Callable[[int, int], nn.Linear]
@@ -46,6 +46,9 @@ def build_layers(
         elif piece.kind == "smooth":
             modules.append(SmoothPool(shape[1], shape[2], piece.size))
             shape = (shape[0] * piece.size**2,)
+        elif piece.kind == "relation":
+            modules.append(pool := RelationPool(shape, piece.size))
+            shape = (pool.features,)
         elif piece.kind == "std":
             modules.append(Standardize(shape))
         elif piece.kind == "diff":
@@ -91,7 +94,7 @@ def _check_fit(settings: NetworkSettings, pieces: list[Piece], shape: Shape) -> 
     for number, piece in enumerate(pieces, 1):
         if piece.kind == "diff" and number > 1:
             raise UserError(f"{network}: piece {number}, '{piece.text}', works on the frames, so it must come first.")
-        if flat and piece.kind in ("conv", "pool", "smooth", "res", "diff"):
+        if flat and piece.kind in ("conv", "pool", "smooth", "relation", "res", "diff"):
             cause = (
                 f"the observations are vectors of {shape[0]}"
                 if len(shape) == 1
@@ -101,7 +104,7 @@ def _check_fit(settings: NetworkSettings, pieces: list[Piece], shape: Shape) -> 
                 f"{network}: piece {number}, '{piece.text}', needs an image, but {cause}. "
                 "Use network=auto or network=mlp, or change the layers."
             )
-        flat |= piece.kind in ("dense", "smooth")
+        flat |= piece.kind in ("dense", "smooth", "relation")
     side = smallest_side(pieces)
     if len(shape) > 1 and min(shape[1:]) < side:
         raise UserError(

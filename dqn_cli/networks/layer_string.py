@@ -13,6 +13,7 @@ _PATTERNS = {
     "conv": rf"(?P<size>{_NUMBER})c{_WINDOW}",
     "pool": rf"mp{_WINDOW}",
     "smooth": rf"sp(?P<size>{_NUMBER})",
+    "relation": rf"rp(?P<size>{_NUMBER})",
     "dense": rf"(?P<size>{_NUMBER})n",
 }
 
@@ -20,7 +21,7 @@ _PATTERNS = {
 @dataclass(frozen=True)
 class Piece:
     text: str
-    kind: str  # conv, pool, smooth, dense, drop, or one of WORDS
+    kind: str  # conv, pool, smooth, relation, dense, drop, or one of WORDS
     size: int = 0  # channels, units, or waves along each side
     kernel: int = 1
     stride: int = 1
@@ -44,7 +45,7 @@ def smallest_side(pieces: list[Piece]) -> int:
     for piece in reversed(pieces):
         side = (
             piece.size
-            if piece.kind == "smooth"
+            if piece.kind in ("smooth", "relation")
             else max(1, (side - 1) * piece.stride + piece.kernel - 2 * piece.padding)
         )
     return side
@@ -65,5 +66,5 @@ def _parse_piece(text: str, number: int) -> Piece:
             return Piece(text, kind, int(found.get("size", 0)), kernel, stride, kernel // 2 * bool(found.get("padded")))
     raise UserError(
         f"network.layers: piece {number}, '{text}', is not a layer.{suggest(text, WORDS)} "
-        f"Layers look like 32C3, 32C8s4, 32C3z, MP2, SP6, 128N, drop(0.5), {', '.join(WORDS)}."
+        f"Layers look like 32C3, 32C8s4, 32C3z, MP2, SP6, RP6, 128N, drop(0.5), {', '.join(WORDS)}."
     )

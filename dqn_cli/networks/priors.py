@@ -1,5 +1,6 @@
-"""Layers with no weights that make what matters in a game's picture easier to learn."""
+"""Layers that make what matters in a game's picture easier to learn."""
 
+import itertools
 import math
 
 import torch
@@ -14,7 +15,9 @@ class FrameDifference(nn.Module):
         self._channels = frame_channels
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x[:, : -self._channels] - x[:, self._channels :], x[:, -self._channels :]], 1)
+        changes = x.clone()  # three times as quick as joining two parts
+        changes[:, : -self._channels].sub_(x[:, self._channels :])
+        return changes
 
 
 class Standardize(nn.Module):
@@ -68,3 +71,45 @@ class SmoothPool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.waves @ x.movedim(1, -1).flatten(1, 2)).flatten(1)
+
+
+class RelationPool(nn.Module):
+    """Where each channel is active, and where things are relative to one another, as a vector.
+
+    The first part is each channel's lowest Fourier coefficients. For the second, learned mixtures of the channels are
+    paired, and one's coefficients multiplied by the conjugates of the other's. That product stays the same when both
+    move together, so what is learned of a ball to the left of a paddle in one place holds in every place.
+    """
+
+    PAIRS = 16
+    TURNS = 0.7  # of the longest wave across the image; a whole turn would confuse opposite edges
+    RELATION_SIZE = 0.3  # about that of the first part
+    LEAST_POWER = 0.01  # or an almost silent pair would be magnified without limit
+    waves: Tensor
+    frequency: Tensor
+
+    def __init__(self, shape: tuple[int, ...], highest: int) -> None:
+        super().__init__()
+        channels, height, width = shape
+        # One of each two opposite waves. Those along the axes go up to `highest`, and diagonal ones less far.
+        half_plane = itertools.product(range(highest + 1), range(-highest, highest + 1))
+        kept = [(y, x) for y, x in half_plane if (y, x) > (0, 0) and (y + 1) * (abs(x) + 1) <= highest + 1]
+        directions = torch.tensor(kept, dtype=torch.float32)
+        places = torch.cartesian_prod(*((torch.arange(side) + 0.5) / side for side in (height, width)))
+        phases = 2 * math.pi * self.TURNS * directions @ places.T
+        self.register_buffer("frequency", directions.norm(dim=1, keepdim=True).repeat(2, 1), persistent=False)
+        waves = torch.cat([phases.cos(), phases.sin()]) / self.frequency * 2 / math.sqrt(height * width)
+        self.register_buffer("waves", waves, persistent=False)
+        self.mixtures = nn.Parameter(nn.init.xavier_uniform_(torch.empty(channels, 2 * self.PAIRS)))
+        self.features = len(waves) * (channels + self.PAIRS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        spectra = self.waves @ x.movedim(1, -1).flatten(1, 2)
+        (real, other_real), (imaginary, other_imaginary) = (
+            part.chunk(2, 2) for part in (spectra @ self.mixtures).chunk(2, 1)
+        )
+        along = real * other_real + imaginary * other_imaginary
+        across = imaginary * other_real - real * other_imaginary
+        relations = torch.cat([along, across], 1) * self.frequency  # the product was weakened by it twice
+        scale = (relations.square().mean(1, keepdim=True) + self.LEAST_POWER).rsqrt() * self.RELATION_SIZE
+        return torch.cat([spectra, relations * scale], 2).flatten(1)

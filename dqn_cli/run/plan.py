@@ -28,7 +28,7 @@ def print_plan(settings: Settings, spec: EnvSpec, compute: Compute, findings: Fi
     }
     say("\n".join(f"{label:<9}{text}" for label, text in rows.items()))
     if settings.agent.name == "dqn" and spec.family == "atari" and compute.device.type == "cpu":
-        say("tip      agent=fast is made for CPUs, and takes several times as many steps a second")
+        say("tip      agent=fast is made for CPUs, and reaches the human score on Pong or Breakout in minutes")
     _warn_if_too_short(settings)
 
 
@@ -87,6 +87,7 @@ def _agent(settings: Settings) -> str:
         agent.kind == "ddpg" and f"{agent.critics} critic(s), {agent.noise.kind} noise",
         agent.double and "double",
         agent.munchausen and "Munchausen",
+        agent.advantage_learning and "advantage learning",
         agent.act_with_target and "acting by averaged weights",
         agent.shift and "random shifts",
         f"{agent.optimizer} at {agent.lr:g}",

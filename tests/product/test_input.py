@@ -50,6 +50,9 @@ MISTAKES = {
     "replay.alpha=0.7": "replay.prioritized is false",
     "agent=pqn replay.prioritized=true": "no replay",
     "agent=rainbow agent.munchausen=true": "do not combine",
+    "agent=drqn replay.prioritized=true": "do not combine",
+    "agent=c51 agent.advantage_learning=0.5": "whose target is probabilities",
+    "agent=munchausen agent.advantage_learning=0.5": "widens the gaps itself",
     "name=a:b": "folder name",
     "name=../out": "folder name",
     "name=NUL": "folder name",
@@ -65,6 +68,12 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(dqn, arguments, message):
     assert message in error
     assert len(error.splitlines()) == 1
     assert not list(Path().iterdir())
+
+
+def test_a_presets_switches_give_way_to_the_users(dqn):
+    plan = dqn("train --dry-run env=Pong-v5 agent=fast network.memory=8 agent.munchausen=true").out
+    assert "LSTM of 8" in plan and "Munchausen" in plan
+    assert "prioritised" not in plan and "advantage learning" not in plan
 
 
 def test_a_foreign_checkpoint_is_refused(dqn):

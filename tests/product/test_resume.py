@@ -64,6 +64,10 @@ def test_atari_resumes_exactly_on_the_tuned_path(dqn):
     )
 
 
+def test_the_fast_recipe_resumes_exactly_on_atari(dqn):
+    resumes_exactly(dqn, f"env=Breakout-v5 env.count=2 {brief('fast')} eval.every=0", 101, 240)
+
+
 SWITCHES = [
     ["env=CartPole-v1", "env=tests.toy_envs:Doors-v0", "env=tests.toy_envs:Beacon-v0 env.history=2"],
     ["", "network.layers=16N-tanh", "network.layers=4C3s2-relu-8N-relu", "network=impala"],

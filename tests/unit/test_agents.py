@@ -29,9 +29,9 @@ def agent_with(overrides, online, target):
     return agent
 
 
-def update(agent, next_legal=(1, 1, 1), weight=1.0):
+def update(agent, next_legal=(1, 1, 1), weight=1.0, legal=(1, 1, 1)):
     """Action 0 pays 1, at a discount of 0.5. Returns the loss and the error."""
-    obs, masks = torch.zeros(1, 1, 1), torch.tensor([[(1, 1, 1)], [next_legal]]) > 0
+    obs, masks = torch.zeros(1, 1, 1), torch.tensor([[legal], [next_legal]]) > 0
     batch = Batch(
         obs, masks[0], torch.tensor([0]), torch.ones(1), torch.tensor([0.5]), obs, masks[1], torch.tensor([weight])
     )
@@ -50,6 +50,12 @@ def test_targets_take_the_best_legal_action_by_the_right_network(overrides, next
 
 def test_importance_weights_scale_the_loss_but_not_the_error():
     assert update(agent_with("", online=[0.0, 0, 0], target=[2.0, 2, 2]), weight=0.25) == (0.25 * 1.5, 2)
+
+
+@pytest.mark.parametrize(("legal", "gap"), [((1, 1, 1), 4), ((1, 0, 1), 2), ((1, 0, 0), 0)])
+def test_advantage_learning_takes_a_share_of_the_gap_to_the_best_legal_action(legal, gap):
+    agent = agent_with("agent.advantage_learning=0.25", online=[1.0, 5, 3], target=[2.0, 4, 10])
+    assert update(agent, legal=legal)[1] == 6 - 0.25 * gap - 1
 
 
 def test_the_munchausen_target_adds_the_log_policy_and_the_entropy():

@@ -10,7 +10,7 @@ from dqn_cli.core.records import EnvSpec
 from dqn_cli.core.settings import NetworkSettings, OutputSettings
 from dqn_cli.envs.encoding import describe_atari
 from dqn_cli.networks.layer_string import Piece, parse_layers, smallest_side
-from dqn_cli.networks.priors import SmoothPool, Standardize
+from dqn_cli.networks.priors import RelationPool, SmoothPool, Standardize
 from dqn_cli.networks.q_network import QNetwork, duel
 from dqn_cli.networks.sparse import convolve_changes
 from tests.helpers import settings_for
@@ -169,6 +169,17 @@ def test_std_uses_the_mean_and_deviation_of_all_that_it_has_seen():
         layer(torch.tensor(batch))
     assert layer.eval()(torch.tensor([[8.0, 8]]))[0].tolist() == pytest.approx([5 / 5**0.5, Standardize.LIMIT], 1e-3)
     assert (layer.mean.tolist(), layer.variance.tolist()) == ([3, 7], [5, 0])
+
+
+def test_relations_stay_when_two_things_move_together_and_change_when_one_does():
+    torch.manual_seed(0)
+    pool, scenes = RelationPool((2, 13, 13), 6), torch.zeros(3, 2, 13, 13)
+    scenes[[0, 1, 2], 0, [2, 5, 2], [3, 9, 7]] = 10
+    scenes[[0, 1, 2], 1, [8, 11, 8], [5, 11, 5]] = 10
+    places, (here, both_moved, one_moved) = pool(scenes).view(3, 36, -1).split([2, pool.PAIRS], 2)
+    assert torch.allclose(here, both_moved, atol=1e-4)
+    assert torch.cosine_similarity(here.flatten(), one_moved.flatten(), 0) < 0.8
+    assert torch.cosine_similarity(places[0].flatten(), places[1].flatten(), 0) < 0.5
 
 
 def test_smooth_pooling_gives_nearby_positions_similar_features():
