@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 TORCH := torch==2.13.0
 ARGS ?=
 
-.PHONY: train test test-ray lint bench race learn soak full-replay
+.PHONY: train test test-ray lint bench race ingredients learn soak full-replay
 
 train: $(VENV)/.product  # make train ARGS="env=Breakout-v5 network=nature"
 	$(BIN)/dqn train $(ARGS)
@@ -27,6 +27,9 @@ bench: $(VENV)/.bench
 
 race: $(VENV)/.bench
 	$(BIN)/python -m tests.bench.race $(ARGS)
+
+ingredients: $(VENV)/.product
+	$(BIN)/python -m tests.long.ingredients $(ARGS)
 
 learn: $(VENV)/.product
 	$(BIN)/python -m tests.long.learning $(ARGS)

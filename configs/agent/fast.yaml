@@ -23,14 +23,15 @@ preset:
     network: {layers: 16C3z-relu-128N-ln-relu-64N-relu}
   image:
     env: {size: 42}
-    network: {layers: diff-std-16C6s3-relu-RP6-128N-ln-relu-128N-relu}
+    network: {layers: diff-std-16C6s3-relu-RP6-256N-ln-relu-128N-relu}
     replay: {capacity: 300_000, compress: false, prioritized: true, alpha: 0.6, beta: 0.5, beta_steps: 10_000_000}
     compute: {sparse: false}
     agent:
+      gamma: 0.98
       n_step: 5
       advantage_learning: 0.5
       learn_start: 4_000
-      lr: 1e-3
+      lr: 8e-4
       lr_steps: 400_000
       lr_end_scale: 0.2
       weight_decay: 0.1

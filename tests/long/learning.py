@@ -125,6 +125,10 @@ GROUPS = {
         Goal("env=Breakout-v5 agent=rainbow_efficient steps=30000", final_score, 3.4, [0]),
         Goal(f"env=Breakout-v5 agent=pqn steps=140000 agent.epsilon.steps=8000 {SMALL_PQN}", final_score, 3.4, [0]),
     ],
+    "recipe": [
+        Goal("env=Seaquest-v5 agent=fast steps=400000", final_score, 385, [1]),
+        Goal("env=MsPacman-v5 agent=fast steps=400000", final_score, 1547, [1]),
+    ],
     "games": [
         *(
             Goal(f"env=CorridorSmall-v{actions} agent={agent} output={output}", moves, 6, most=6)
