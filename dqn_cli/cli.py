@@ -14,7 +14,7 @@ from dqn_cli import __version__
 EXAMPLES = """examples:
   dqn train                                    CartPole, in about a minute
   dqn train env=Breakout-v5 network=nature     DQN on Atari
-  dqn train env=Pong-v5 agent=fast             a small network, made for CPUs
+  dqn train env=Breakout-v5 agent=fast         the human score in minutes, on a CPU
   dqn train env=Pendulum-v1 agent=td3 seed=1
   dqn train -m agent=dqn,double seed=1,2,3 name=study
   dqn plot study --out curves.png
@@ -22,7 +22,7 @@ EXAMPLES = """examples:
   dqn train --resume RUN                       continue exactly where a run stopped
   dqn play --checkpoint                        watch the newest run
   dqn play --checkpoint RUN --video game.mp4
-  dqn play --pretrained CartPole-v1 --q-values
+  dqn play --pretrained Pong-v5 --q-values
   dqn eval --checkpoint RUN --episodes 30
   tensorboard --logdir logs
 """

@@ -1,17 +1,22 @@
 """dqn list"""
 
+import shlex
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 
 import gymnasium
 
-from dqn_cli.config.hydra_app import choices
+from dqn_cli.config.hydra_app import choices, run_hydra
+from dqn_cli.config.layers import RESUMABLE, resolve
 from dqn_cli.core.console import warn
 from dqn_cli.core.errors import UserError
+from dqn_cli.core.settings import Flat, flatten
 from dqn_cli.core.tables import Cell, table_text
 from dqn_cli.store.folders import LOGS, RunFolders
+from dqn_cli.store.policy_file import PolicyFile
 from dqn_cli.store.pretrained import pretrained_envs, pretrained_policy
 from dqn_cli.study.published import random_and_human
 from dqn_cli.study.runs import Run
@@ -60,5 +65,15 @@ def _envs() -> Rows:
 def _pretrained() -> Rows:
     for env in pretrained_envs():
         saved = pretrained_policy(env)[0]
-        command = f"dqn train env={env} agent={saved.settings.agent.name} seed={saved.settings.seed} steps={saved.step}"
-        yield [env, saved.score, (random_and_human(env) or (None, None))[1], command]
+        yield [env, saved.score, (random_and_human(env) or (None, None))[1], _training_command(env, saved)]
+
+
+def _training_command(env: str, saved: PolicyFile) -> str:
+    """With overrides wherever the run departs from today's preset, so that the command outlives changes to that."""
+    words = [f"env={env}", f"agent={saved.settings.agent.name}", f"seed={saved.settings.seed}", f"steps={saved.step}"]
+    preset: Flat = {}
+    run_hydra(lambda job: preset.update(flatten(asdict(resolve(job.composed, {})))), words, [], False, None)
+    for key, value in flatten(asdict(saved.settings)).items():
+        if value != preset[key] and not key.startswith(RESUMABLE):
+            words.append(f"{key}={value}")
+    return f"dqn train {shlex.join(words)}"

@@ -9,7 +9,9 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn_cli.media import value_panel
-from tests.helpers import TINY
+from dqn_cli.store.pretrained import FOLDER, pretrained_policy
+from dqn_cli.study.published import random_and_human
+from tests.helpers import TINY, settings_for
 
 
 def test_q_values_are_drawn_beside_the_game(dqn):
@@ -36,7 +38,22 @@ def test_an_evaluation_clip_goes_to_tensorboard(dqn):
     assert frames == {10: 4, 20: 4}
 
 
+def test_each_pretrained_agent_is_listed_with_its_own_settings_and_beats_the_human(dqn):
+    rows = dict(row.split(maxsplit=1) for row in dqn("list pretrained").out.splitlines() if "dqn train" in row)
+    assert {"Pong-v5", "Breakout-v5", "CartPole-v1"} < rows.keys() and len(rows) >= 5
+    for env, row in rows.items():
+        saved, listed = pretrained_policy(env)[0], settings_for(row.partition("dqn train")[2])
+        for section in ("seed", "env", "network", "output", "agent", "replay"):
+            assert getattr(listed, section) == getattr(saved.settings, section)
+        assert saved.score >= (random_and_human(env) or (0, 500))[1]
+    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 15e6
+
+
+def test_the_pretrained_pong_agent_still_wins(dqn):
+    """Its weights mean what they did only while the layers do."""
+    assert json.loads(dqn("eval --pretrained Pong-v5 --episodes 1 --max-steps 600 --json").out)["mean"] > 0
+
+
 def test_the_pretrained_agent_earns_its_listed_score(dqn):
-    assert "500.0         dqn train env=CartPole-v1 agent=fast seed=1" in dqn("list pretrained").out
     assert json.loads(dqn("eval --pretrained CartPole-v1 --json").out)["mean"] == 500
     assert "Did you mean CartPole-v1" in dqn("eval --pretrained cartpole-v1", code=2).err
