@@ -46,9 +46,8 @@ class QAgent(OffPolicyAgent):
     def update(self, *fields: Tensor) -> Tensor:
         batch = Batch(*fields)
         now = _view_of(batch.obs)
-        return self._fit(
-            now, batch.action, batch.mask, batch.weight, self._target(batch, now, _view_of(batch.next_obs))
-        )
+        target = self._target(batch, now, _view_of(batch.next_obs))
+        return self._fit(now, batch.action, batch.mask, batch.weight, target)
 
     def _explore(self, q_values: Callable[[], np.ndarray], mask: np.ndarray) -> np.ndarray:
         epsilon = 1.0 if self.steps < self.settings.learn_start else self.epsilon
@@ -60,9 +59,8 @@ class QAgent(OffPolicyAgent):
             outputs = network.outputs(now(network), fractions)
         taken = losses.pick(outputs, action)
         q = network.expectation(taken.detach())
-        if (
-            share := self.settings.advantage_learning
-        ):  # Bellemare et al., 2016, with the gap that this pass has already found
+        # Bellemare et al. (2016). The gap is this network's, since the target's would cost another pass.
+        if share := self.settings.advantage_learning:
             every_q = network.expectation(outputs.detach())
             best = losses.greedy_action(every_q, mask if self.spec.mask_source else None, self.spec.groups)
             target = target - share * (losses.pick(every_q[:, :, None], best) - q[:, None])

@@ -23,8 +23,9 @@ _READ_BY = {
 def check_combination(settings: Settings, family: str, actions: str, preset: Settings, given: Flat) -> None:
     """`preset` is what the run would use if the user had given no values."""
     _check_actions(settings, actions)
-    actual, expected = flatten(asdict(settings)), flatten(asdict(preset))
-    changed = [key for key in actual if key in given and actual[key] != expected.get(key)]
+    actual, expected, plain = (flatten(asdict(each)) for each in (settings, preset, Settings()))
+    # An old run's config.yaml holds the plain default of keys that its preset has since come to set.
+    changed = [key for key in actual if key in given and actual[key] not in (expected.get(key), plain.get(key))]
     for prefixes, reason in _without_effect(settings, family):
         for key in changed:
             if key.startswith(prefixes):

@@ -76,6 +76,10 @@ def test_a_presets_switches_give_way_to_the_users(dqn):
     assert "prioritised" not in plan and "advantage learning" not in plan
 
 
+def test_an_unused_key_may_hold_its_plain_default_though_the_preset_has_another():
+    assert settings_for("env=Pong-v5 agent=fast replay.prioritized=false replay.alpha=0.5").replay.alpha == 0.5
+
+
 def test_a_foreign_checkpoint_is_refused(dqn):
     torch.save({"weights": torch.zeros(3)}, "other.pt")
     assert "not a dqn checkpoint" in dqn("eval --checkpoint other.pt", code=2).err
