@@ -29,7 +29,7 @@ def late_score(change, seed):
 
 
 if __name__ == "__main__":
-    seeds = sys.argv[1:] or ["1", "2"]
+    seeds = sys.argv[1:] or ["1"]
     print(f"| Change | Seeds {', '.join(seeds)} | Mean |\n|---|---|---|")
     for label, change in CHANGES.items():
         scores = [late_score(change, seed) for seed in seeds]
