@@ -151,7 +151,7 @@ def test_a_replayed_sequence_sees_what_acting_saw(n_step):
         trainer.step()
     agent, policy, seen = trainer.agent, Policy(trainer.policy_file()), {}
     q = np.array([policy.q_values([state]) for state in range(6)])
-    agent._fit = lambda now, action, weight, target: seen.update(q=agent.network.outputs(now(agent.network)), y=target)
+    agent._fit = lambda now, *fields: seen.update(q=agent.network.outputs(now(agent.network)), y=fields[-1])
     batch, *marks = agent.replay.sample_sequences(3, 5 + 7 + n_step - 1)
     agent.update(*map(torch.from_numpy, (*batch, *marks)))
     states = batch.obs[15:36].ravel().astype(int)
