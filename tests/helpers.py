@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dqn_cli.config.hydra_app import run_hydra
-from dqn_cli.config.layers import resolve
+from dqn_cli.config.layers import settings_from
 from dqn_cli.core.records import EnvSpec, Step
 from dqn_cli.run.launch import survey
 from dqn_cli.run.trainer import Trainer
@@ -22,9 +21,7 @@ DQN = [sys.executable, "-m", "dqn_cli"]
 
 
 def settings_for(overrides):
-    found = []
-    run_hydra(lambda job: found.append(resolve(job.composed, {})), shlex.split(overrides), [], False, None)
-    return found[0]
+    return settings_from(shlex.split(overrides))
 
 
 def trainer_for(overrides):

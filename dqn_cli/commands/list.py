@@ -3,17 +3,15 @@
 import shlex
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 
 import gymnasium
 
-from dqn_cli.config.hydra_app import choices, run_hydra
-from dqn_cli.config.layers import RESUMABLE, resolve
+from dqn_cli.config.hydra_app import choices
+from dqn_cli.config.layers import fixed_settings, settings_from
 from dqn_cli.core.console import warn
 from dqn_cli.core.errors import UserError
-from dqn_cli.core.settings import Flat, flatten
 from dqn_cli.core.tables import Cell, table_text
 from dqn_cli.store.folders import LOGS, RunFolders
 from dqn_cli.store.policy_file import PolicyFile
@@ -71,9 +69,6 @@ def _pretrained() -> Rows:
 def _training_command(env: str, saved: PolicyFile) -> str:
     """With overrides wherever the run departs from today's preset, so that the command outlives changes to that."""
     words = [f"env={env}", f"agent={saved.settings.agent.name}", f"seed={saved.settings.seed}", f"steps={saved.step}"]
-    preset: Flat = {}
-    run_hydra(lambda job: preset.update(flatten(asdict(resolve(job.composed, {})))), words, [], False, None)
-    for key, value in flatten(asdict(saved.settings)).items():
-        if value != preset[key] and not key.startswith(RESUMABLE):
-            words.append(f"{key}={value}")
+    preset = fixed_settings(settings_from(words))
+    words += [f"{key}={value}" for key, value in fixed_settings(saved.settings).items() if value != preset[key]]
     return f"dqn train {shlex.join(words)}"

@@ -2,12 +2,11 @@
 
 import itertools
 import time
-from dataclasses import asdict
 from pathlib import Path
 
 from dqn_cli.config.hydra_app import Job
-from dqn_cli.config.layers import RESUMABLE, resolve
-from dqn_cli.core.settings import Flat, Settings, flatten
+from dqn_cli.config.layers import fixed_settings, resolve
+from dqn_cli.core.settings import Flat, Settings
 from dqn_cli.run import launch
 from dqn_cli.store.checkpoints import Checkpoints
 from dqn_cli.store.folders import LOGS, RunFolders
@@ -46,5 +45,4 @@ def _earlier_run(settings: Settings, sweep: str, number: int, swept: tuple[str, 
 
 
 def _identity(settings: Settings, swept: tuple[str, ...]) -> Flat:
-    flat = flatten(asdict(settings))
-    return {key: flat[key] for key in flat if key != "name" and (key in swept or not key.startswith(RESUMABLE))}
+    return fixed_settings(settings, also=swept) | {"name": None}

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
 
+from dqn_cli.config.hydra_app import run_hydra
 from dqn_cli.config.keys import to_settings
 from dqn_cli.config.rules import check_combination
 from dqn_cli.core.errors import UserError
@@ -59,13 +60,25 @@ def resolve(composed: dict[str, Any], from_file: Flat) -> Settings:
     return settings
 
 
+def settings_from(overrides: list[str]) -> Settings:
+    """Those of a new run with these overrides."""
+    found: list[Settings] = []
+    run_hydra(lambda job: found.append(resolve(job.composed, {})), overrides, [], False, None)
+    return found[0]
+
+
+def fixed_settings(settings: Settings, also: tuple[str, ...] = ()) -> Flat:
+    """The ones that a saved run cannot change, and any keys in `also`."""
+    flat = flatten(asdict(settings))
+    return {key: value for key, value in flat.items() if key in also or not key.startswith(RESUMABLE)}
+
+
 def override_saved(saved: Settings, given: Flat, step: int) -> Settings:
     """The settings with which a run that has reached `step` resumes."""
     before = flatten(asdict(saved))
     settings = to_settings(before | given)
-    after = flatten(asdict(settings))
-    for key in after:
-        if after[key] != before.get(key) and not key.startswith(RESUMABLE):
+    for key, value in fixed_settings(settings).items():
+        if value != before.get(key):
             raise UserError(
                 f"{key} cannot change in a saved run, where it is {before.get(key)}. Start a new run, or change only "
                 f"{', '.join(name.replace('.', '.*') for name in RESUMABLE)}."

@@ -49,7 +49,7 @@ def test_each_pretrained_agent_is_listed_with_its_own_settings_and_beats_the_hum
     assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 15e6
 
 
-def test_the_pretrained_pong_agent_still_wins(dqn):
+def test_the_pretrained_pong_agent_takes_the_lead(dqn):
     """Its weights mean what they did only while the layers do."""
     assert json.loads(dqn("eval --pretrained Pong-v5 --episodes 1 --max-steps 600 --json").out)["mean"] > 0
 
