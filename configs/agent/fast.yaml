@@ -23,11 +23,12 @@ preset:
     network: {layers: 16C3z-relu-128N-ln-relu-64N-relu}
   image:
     env: {size: 42}
-    network: {layers: diff-std-16C6s3-relu-RP6-256N-ln-relu-128N-relu}
+    # Without the last ln, about half of that layer's units die on Pong.
+    network: {layers: diff-std-16C6s3-relu-RP6-256N-ln-relu-128N-ln-relu}
     replay: {capacity: 300_000, compress: false, prioritized: true, alpha: 0.6, beta: 0.5, beta_steps: 10_000_000}
     compute: {sparse: false}
     agent:
-      gamma: 0.98
+      gamma: 0.97
       n_step: 5
       advantage_learning: 0.5
       learn_start: 4_000

@@ -10,7 +10,7 @@ from tests.helpers import series
 from tests.long.learning import trained
 
 STEPS, SCORED_FROM = 100_000, 70_000
-DENSE = "256N-ln-relu-128N-relu"
+DENSE = "256N-ln-relu-128N-ln-relu"
 CHANGES = {
     "None": "",
     "No pooling": f"network.layers=diff-std-16C6s3-relu-{DENSE}",
