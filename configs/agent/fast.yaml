@@ -38,7 +38,9 @@ preset:
       weight_decay: 0.1
       epsilon: {steps: 10_000}
   atari:
-    env: {count: 16}
+    # Half as many updates of twice the size: much of an update's cost does not depend on its size.
+    env: {count: 32}
+    agent: {batch_size: 128, train_every: 32, target_every: 32, tau: 0.06, lr: 1.2e-3, weight_decay: 0.15}
     compute: {split: true}
     log: {every: 5_000}
     eval: {every: 1_000_000}
