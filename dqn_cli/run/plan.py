@@ -28,7 +28,7 @@ def print_plan(settings: Settings, spec: EnvSpec, compute: Compute, findings: Fi
     }
     say("\n".join(f"{label:<9}{text}" for label, text in rows.items()))
     if settings.agent.name == "dqn" and spec.family == "atari" and compute.device.type == "cpu":
-        say("tip      agent=fast is made for CPUs, and reaches the human score on Breakout and Pong in minutes")
+        say("tip      agent=fast is made for CPUs, and reaches the human score on Breakout in minutes")
     _warn_if_too_short(settings)
 
 
