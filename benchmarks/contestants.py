@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, redirect_stdout
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -16,7 +17,6 @@ import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.slow_envs import waiting
 from dqn_cli.cli import LIBRARY_SETTINGS
 
 RECORDED_STEPS = 10_000
@@ -140,7 +140,7 @@ class Theirs:
         if env.startswith("ALE/"):
             vector = VecFrameStack(make_atari_env(env, envs, seed=0, env_kwargs={"frameskip": 1}), 4)
         elif in_processes:
-            vector = stack.enter_context(closing(SubprocVecEnv([waiting] * envs, "fork")))
+            vector = stack.enter_context(closing(SubprocVecEnv([partial(gymnasium.make, env)] * envs, "fork")))
         else:
             vector = make_vec_env(env, envs, seed=0)
         if algorithm in ("DDPG", "TD3"):

@@ -11,11 +11,12 @@ from benchmarks.ray_cluster import two_nodes
 from dqn_cli.core.settings import EnvSettings
 from dqn_cli.envs.make import make_envs
 from dqn_cli.envs.pool import Placement
+from dqn_cli.run.normalizing import EVERY_STEP_UNTIL
 
 ROUNDS = 5
 # Stable-Baselines3's default network and updates: one of 32 transitions for every 4 steps of all the envs.
 WAITING = (
-    "env=benchmarks.slow_envs:Waiting-v0 network.layers=64N-relu-64N-relu agent.batch_size=32 agent.learn_start=0 "
+    "network.layers=64N-relu-64N-relu agent.batch_size=32 agent.learn_start=0 "
     "agent.n_step=1 agent.epsilon.start=0.01 agent.epsilon.end=0.01 compute.compile=true"
 )
 
@@ -26,16 +27,17 @@ def compare(title, remotes, steps, warm_up=None):
         remote.close()
 
 
-def waiting(count):
-    return f"{WAITING} env.count={count} agent.train_every={4 * count}"
+def waiting(env, count):
+    return f"env=benchmarks.slow_envs:{env} {WAITING} env.count={count} agent.train_every={4 * count}"
 
 
 def waiting_envs():
-    remotes = {f"`env.workers={n}`": Remote(Ours, f"{waiting(8)} env.workers={n}") for n in (0, 8)}
-    theirs = Remote(Theirs, "Waiting-v0", envs=8, in_processes=True, learning_starts=0)
-    compare("8 envs that wait 10 ms", remotes | {"SB3, `SubprocVecEnv`": theirs}, 320)
-    remotes = {f"`env.workers={n}`": Remote(Ours, f"{waiting(64)} env.workers={n}") for n in (0, 64)}
-    compare("64 envs that wait 10 ms", remotes, 768, warm_up=512)
+    for env in ("Waiting-v0", "WaitingCartPole-v0"):
+        remotes = {f"`env.workers={n}`": Remote(Ours, f"{waiting(env, 8)} env.workers={n}") for n in (0, 8)}
+        theirs = Remote(Theirs, f"benchmarks.slow_envs:{env}", envs=8, in_processes=True, learning_starts=0)
+        compare(f"8 x {env}", remotes | {"SB3, `SubprocVecEnv`": theirs}, 320, warm_up=EVERY_STEP_UNTIL)
+        remotes = {f"`env.workers={n}`": Remote(Ours, f"{waiting(env, 64)} env.workers={n}") for n in (0, 64)}
+        compare(f"64 x {env}", remotes, 768, warm_up=EVERY_STEP_UNTIL)
 
 
 def highway():
@@ -45,13 +47,13 @@ def highway():
 
 
 def cluster():
-    settings = f"{waiting(16)} env.workers=16"
+    settings = f"{waiting('WaitingCartPole-v0', 16)} env.workers=16"
     with two_nodes(num_cpus=8) as (nodes, _):
         remotes = {
             "This machine": Remote(Ours, settings),
             "Ray": Remote(Ours, f"{settings} env.cluster={nodes.address}"),
         }
-        compare("16 envs that wait 10 ms, on 16 workers", remotes, 1600)
+        compare("16 x WaitingCartPole-v0, on 16 workers", remotes, 1600)
 
 
 def messages():

@@ -41,6 +41,14 @@ def is_finite(encoding: State, frame: np.ndarray) -> bool:
     return frame.dtype.kind != "f" or np.count_nonzero(np.isfinite(frame)) == frame.size  # quicker than .all()
 
 
+def is_plain_vector(encoding: State) -> bool:
+    """Whether a float32 observation of the frame's shape is its own frame."""
+    if "inputs" in encoding or encoding["family"] != "vector" or encoding["path"] or len(encoding["parts"]) > 1:
+        return False
+    (part,) = encoding["parts"]
+    return not part["path"] and "counts" not in part and part["scale"] == 1
+
+
 def pushed(stack: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """A stack [H, *frame] with its oldest frame dropped and `frame` added."""
     return frame[None] if len(stack) == 1 else np.concatenate([stack[1:], frame[None]])

@@ -12,7 +12,7 @@ import numpy as np
 from dqn_cli.core.errors import EnvCrash, Misfit, NotFinite, UserError
 from dqn_cli.core.records import EnvSpec, Info, State
 from dqn_cli.envs.actions import allows_a_choice, describe_actions, env_action, read_mask
-from dqn_cli.envs.encoding import MASK_KEY, encode, is_finite
+from dqn_cli.envs.encoding import MASK_KEY, encode, is_finite, is_plain_vector
 from dqn_cli.envs.manners import Enclosure
 from dqn_cli.envs.observations import describe
 from dqn_cli.envs.recipe import Recipe, old_interface
@@ -20,6 +20,8 @@ from dqn_cli.envs.wrapper_state import WrapperState
 
 MASK_METHOD = "action_masks"
 MOST_INFO_KEYS = 100
+MOST_SUMMED = 64  # entries of a vector that Python checks sooner than NumPy does
+_FLOAT32 = np.dtype(np.float32)
 # Plain tuples and bytes, which cross between processes several times as quickly as arrays do. An outcome is a frame,
 # a mask or None if all is legal, the reward, terminated, truncated, and an end's info or a start's wrapper state.
 Outcome = tuple[bytes, bytes | None, float, bool, bool, Any]
@@ -62,6 +64,8 @@ class OneEnv:
 
     def use(self, spec: EnvSpec) -> None:
         self.spec = spec
+        is_short = is_plain_vector(spec.encoding) and spec.frame_shape[0] <= MOST_SUMMED
+        self._ready_shape = tuple(spec.frame_shape) if is_short else None
 
     def begin(self, start: tuple[int, State | None, bool]) -> Outcome:
         """`start` is a seed, any state that the wrappers are to take first, and whether they then stop learning."""
@@ -140,6 +144,9 @@ class OneEnv:
 
     def _frame(self, obs: Any) -> bytes:
         self.last_obs = obs
+        is_ready = type(obs) is np.ndarray and obs.dtype is _FLOAT32 and obs.shape == self._ready_shape
+        if is_ready and math.isfinite(sum(obs.tolist())):
+            return obs.tobytes()
         try:
             frame = encode(self.spec.encoding, obs).reshape(self.spec.frame_shape)
         except (ValueError, TypeError, LookupError) as error:

@@ -3,12 +3,9 @@
 Every call is answered by all before the next, so what the run sees never depends on the workers.
 """
 
-import pickle
-import select
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -94,7 +91,7 @@ class Pool:
         for number, argument in arguments.items():
             pending.setdefault(self._owners[number], (method, {}))[1][number] = argument
         for at, call in pending.items():
-            self._write(at, pickle.dumps(call))
+            self._write(at, call)
 
     def collect(self) -> ByEnv:
         results: ByEnv = {}
@@ -114,7 +111,7 @@ class Pool:
 
     def close(self) -> None:
         for worker in self._workers:
-            worker.connection.close()
+            worker.channel.close()
         deadline = time.monotonic() + CLOSE_SECONDS
         while self._workers:
             self._workers.pop().end(max(0, deadline - time.monotonic()))
@@ -123,7 +120,7 @@ class Pool:
 
     def _from_a_new_worker(self, at: int, method: str, arguments: ByEnv, lost: _Lost) -> ByEnv:
         def ask(method: str, arguments: ByEnv) -> ByEnv:
-            self._write(at, pickle.dumps((method, arguments)))
+            self._write(at, (method, arguments))
             return self._read(at, time.monotonic() + self._timeout * max(1, len(arguments)))
 
         numbers, losses = self._slices[at], self._losses[at]
@@ -147,20 +144,18 @@ class Pool:
         how = self._workers[at].end(0 if lost.args else 1)
         return lost.args[0] if lost.args else how
 
-    def _write(self, at: int, message: bytes) -> None:
-        with suppress(OSError):  # if it has died, reading says so
-            self._workers[at].connection.send_bytes(message)
+    def _write(self, at: int, message: object) -> None:
+        try:  # noqa: SIM105 (quicker than suppress)
+            self._workers[at].channel.send(message)
+        except OSError:  # if it has died, reading says so
+            pass
 
     def _read(self, at: int, deadline: float) -> ByEnv:
-        connection, readable = (
-            self._workers[at].connection,
-            select.poll(),
-        )  # Connection.poll builds a selector each time
+        channel = self._workers[at].channel
         try:
-            readable.register(connection, select.POLLIN)
-            if not readable.poll(min(max(0.01, deadline - time.monotonic()) * 1000, 2**31 - 1)):
+            if not channel.has_message(max(0.01, deadline - time.monotonic())):
                 raise _Lost(f"did not answer within env.timeout={self._timeout:g} seconds")
-            answer: Any = pickle.loads(connection.recv_bytes())
+            answer = channel.receive()
         except (EOFError, OSError):
             raise _Lost from None
         if isinstance(answer, tuple):

@@ -10,13 +10,14 @@ import sysconfig
 import threading
 import zipfile
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from dqn_cli.core.errors import UserError, WorkerDied, first_line, require_extra
+from dqn_cli.envs.channel import Channel
 from dqn_cli.envs.sites import Worker
 
 REACH_SECONDS, JOIN_SECONDS, START_SECONDS = 3, 15, 180
@@ -24,13 +25,13 @@ PACKAGE = Path(__file__).parent.parent
 
 
 class RayWorker:
-    def __init__(self, actor: Any, connection: Connection, node: str) -> None:
-        self._actor, self.connection, self._node = actor, connection, node
+    def __init__(self, actor: Any, channel: Channel, node: str) -> None:
+        self._actor, self.channel, self._node = actor, channel, node
 
     def end(self, patience: float) -> str:
         import ray
 
-        self.connection.close()
+        self.channel.close()
         with suppress(ray.exceptions.RayError):
             ray.get(self._actor.wait_until_closed.remote(), timeout=max(patience, 0.01))
         ray.kill(self._actor)
@@ -68,7 +69,7 @@ class RayCluster:
                 try:
                     host, port = ray.get(address, timeout=START_SECONDS)
                     actor.serve.remote(key)
-                    workers.append(RayWorker(actor, _without_delay(Client((host, port), authkey=key)), host))
+                    workers.append(RayWorker(actor, _as_channel(Client((host, port), authkey=key)), host))
                 except (ray.exceptions.RayError, OSError, EOFError) as error:
                     ray.kill(actor)
                     reason = str(error).strip().splitlines()[-1:]
@@ -138,10 +139,10 @@ def _sources() -> bytes:
     return archive.getvalue()
 
 
-def _without_delay(connection: Connection) -> Connection:
-    with socket.socket(fileno=os.dup(connection.fileno())) as same:
+def _as_channel(connection: Connection) -> Channel:
+    with connection, socket.socket(fileno=os.dup(connection.fileno())) as same:
         same.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return connection
+        return Channel(same.detach())
 
 
 def _actor_class() -> type:
@@ -166,6 +167,7 @@ def _actor_class() -> type:
             """Only to whoever proves that they hold the key."""
             from multiprocessing.connection import answer_challenge, deliver_challenge
 
+            from dqn_cli.envs.channel import Channel
             from dqn_cli.envs.worker import serve
 
             with self._server:
@@ -174,7 +176,8 @@ def _actor_class() -> type:
             with Connection(accepted.detach()) as connection:
                 deliver_challenge(connection, key)
                 answer_challenge(connection, key)
-                serve(connection)
+                with closing(Channel(os.dup(connection.fileno()))) as channel:
+                    serve(channel)
 
         def wait_until_closed(self) -> None:
             """Calls are answered in turn, so this one waits for `serve`."""

@@ -15,6 +15,7 @@ from dqn_cli.run.placement import env_workers
 from tests.habit_envs import Match
 from tests.helpers import TINY, brief, differences, outcome, series, settings_for, start_dqn
 
+NURSERY = "dqn_cli.envs.nursery"
 FLAKY = f"env=tests.habit_envs:Flaky-v0 env.kwargs.faults=faults {TINY} env.count=4 steps=400"
 
 
@@ -22,12 +23,13 @@ FLAKY = f"env=tests.habit_envs:Flaky-v0 env.kwargs.faults=faults {TINY} env.coun
 def no_worker_is_left():
     Path("faults").mkdir()
     yield
-    assert not workers_of(psutil.Process())
+    processes = [each.info for each in psutil.process_iter(["cmdline", "cwd"])]
+    assert not [each for each in processes if each["cwd"] == os.getcwd() and NURSERY in (each["cmdline"] or ())]
 
 
 def workers_of(process):
     children = [each for each in process.children() if each.status() != psutil.STATUS_ZOMBIE]
-    return [each for each in children if "dqn_cli.envs.worker" in each.cmdline()]
+    return [worker for each in children if NURSERY in each.cmdline() for worker in each.children()]
 
 
 def fail(*names):
@@ -70,6 +72,18 @@ def test_atari_workers_are_rebuilt_too():
     assert differences(outcome("whole"), outcome("run")) == []
 
 
+def test_a_run_outlasts_the_process_that_its_workers_were_forked_from():
+    def kill(event):
+        if event.step == 100 and "train/updates" in event.metrics:
+            worker = workers_of(psutil.Process())[0]
+            worker.parent().kill()
+            worker.kill()
+
+    dqn_cli.train(*FLAKY.split(), "name=whole")
+    dqn_cli.train(*FLAKY.split(), "name=run", "env.workers=2", callbacks=[kill])
+    assert differences(outcome("whole"), outcome("run")) == []
+
+
 def test_an_env_that_cannot_be_replayed_starts_new_episodes(dqn):
     fail("5-kill")
     assert "starts new episodes" in dqn(f"train {FLAKY.replace('Flaky', 'Drifting')} env.workers=2 name=run").err
@@ -96,9 +110,10 @@ def test_workers_are_small_and_none_outlives_a_killed_run_even_if_it_hangs():
     workers = workers_of(psutil.Process(process.pid))
     assert len(workers) == 2 and all(each.memory_info().rss < 100e6 for each in workers)
     assert not any("torch" in region.path for each in workers for region in each.memory_maps())
+    nursery = workers[0].parent()
     process.kill()
     process.wait()
-    _, alive = psutil.wait_procs(workers, 10)
+    _, alive = psutil.wait_procs([*workers, nursery], 10)
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
 
 
