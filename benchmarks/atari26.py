@@ -10,33 +10,43 @@ import sys
 import zlib
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks.atari26_report import BUDGET_STEPS, STOCK, draw, print_table
 from benchmarks.learning import evaluation
 from benchmarks.race import stock_steps_per_second
-from benchmarks.runs import ROOT, metrics, start_dqn
-from dqn_cli.study.published import human_normalized
-from dqn_cli.study.statistics import interquartile_mean
+from benchmarks.runs import metrics, start_dqn
+from dqn_cli.config.layers import settings_from
+from dqn_cli.core.settings import Settings, learning_settings
+from dqn_cli.study.published import random_and_human
 
-GAMES = (
-    "Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout", "ChopperCommand",
-    "CrazyClimber", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Hero", "Jamesbond", "Kangaroo", "Krull",
-    "KungFuMaster", "MsPacman", "Pong", "PrivateEye", "Qbert", "RoadRunner", "Seaquest", "UpNDown",
-)  # fmt: skip
-TUNED_ON = ("Alien", "Boxing", "Breakout", "Freeway", "MsPacman", "Pong", "Qbert", "Seaquest")
-BUDGET_STEPS, SEED = 25_000, 7  # a seed that tuning never used
-RESULTS = Path(__file__).with_suffix(".csv")
-FIELDS = ("game", "preset", "seed", "minutes", "steps", "score")
+TUNED_ON = ("Alien", "BankHeist", "Boxing", "Breakout", "Freeway", "Gopher", "MsPacman", "Pong", "Qbert", "Seaquest")
+SEED = 7  # which tuning never used
+SPANS = 5  # of the time, in each of which the training games are averaged
+RESULTS, FIGURE = Path(__file__).with_suffix(".csv"), Path("logs/atari26.png")
+FIELDS = ("game", "preset", "seed", "minutes", "steps", "score", "training")
 
 
 def preset_fingerprint():
-    return f"{zlib.crc32((ROOT / 'configs/agent/fast.yaml').read_bytes()):08x}"
+    """Of its departures from the plain defaults, so that a comment or a new setting does not change it."""
+    settings = settings_from(["env=Pong-v5", "agent=fast"])
+    own, plain = (learning_settings(each) for each in (settings, Settings(agent=type(settings.agent)())))
+    return f"{zlib.crc32(repr(sorted(item for item in own.items() if item[1] != plain.get(item[0]))).encode()):08x}"
 
 
 def results():
     """Those of today's preset, by game."""
-    rows = csv.DictReader(RESULTS.read_text().splitlines()) if RESULTS.exists() else ()
-    return {row["game"]: row for row in rows if row["preset"] == preset_fingerprint()}
+    rows, preset = csv.DictReader(RESULTS.read_text().splitlines()) if RESULTS.exists() else (), preset_fingerprint()
+    return {row["game"]: row for row in rows if row["preset"] == preset}
+
+
+def training_curve(game, rows, minutes):
+    """A span in which no game ended keeps the score before it."""
+    curve, seconds = [random_and_human(f"{game}-v5")[0]], 60 * minutes / SPANS
+    for span in range(SPANS):
+        scores = [
+            row["episode/return"] for row in rows if "episode/return" in row and row["seconds"] // seconds == span
+        ]
+        curve.append(statistics.fmean(scores) if scores else curve[-1])
+    return " ".join(f"{score:.1f}" for score in curve[1:])
 
 
 def play(game, minutes):
@@ -45,7 +55,8 @@ def play(game, minutes):
     process = start_dqn(f"train env={game}-v5 agent=fast minutes={minutes} seed={SEED} eval.every=0 name={name}")
     output = process.communicate()[0]
     assert process.returncode == 0, output
-    values = (game, preset_fingerprint(), SEED, minutes, metrics(name)[-1]["step"], round(evaluation(name)["mean"], 1))
+    scored, curve = evaluation(name), training_curve(game, metrics(name), minutes)
+    values = (game, preset_fingerprint(), SEED, minutes, scored["step"], round(scored["mean"], 1), curve)
     rows = results() | {game: dict(zip(FIELDS, values, strict=True))}
     with RESULTS.open("w", newline="") as file:
         writer = csv.DictWriter(file, FIELDS, lineterminator="\n")
@@ -53,23 +64,15 @@ def play(game, minutes):
         writer.writerows(rows[each] for each in sorted(rows))
 
 
-def report():
-    normalized = {game: human_normalized(f"{game}-v5", float(row["score"])) for game, row in results().items()}
-    print("| Game | Tuned on | Minutes | Steps | Score | Human-normalised |\n|---|---|---|---|---|---|")
-    for game, row in results().items():
-        cells = [game, "yes" * (game in TUNED_ON), row["minutes"], f"{int(row['steps']):,}", row["score"]]
-        print(f"| {' | '.join(cells)} | {normalized[game]:.2f} |")
-    for title, games in (("All", GAMES), ("Not tuned on", [game for game in GAMES if game not in TUNED_ON])):
-        if scores := [normalized[game] for game in games if game in normalized]:
-            middle = (
-                f"median {statistics.median(scores):.2f}, interquartile mean {interquartile_mean(np.array(scores)):.2f}"
-            )
-            print(f"\n{title}, {len(scores)} of {len(games)} games: {middle}")
-
-
 if __name__ == "__main__":
-    if left := [game for game in sys.argv[1:] or GAMES if game not in results()]:
+    if unknown := set(sys.argv[1:]) - STOCK.keys():
+        sys.exit(f"{min(unknown)} is not one of the games: {', '.join(STOCK)}.")
+    done = results()
+    if left := [game for game in sys.argv[1:] or STOCK if game not in done]:
         speed = statistics.median(stock_steps_per_second("Breakout-v5") for _ in range(3))
         for game in left:
             play(game, round(BUDGET_STEPS / speed / 60, 2))
-    report()
+    print_table(results(), TUNED_ON)
+    FIGURE.parent.mkdir(exist_ok=True)
+    draw(results(), FIGURE)
+    print(f"\nThe figure is {FIGURE}.")

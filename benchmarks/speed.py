@@ -109,7 +109,12 @@ def sbx():
 
 def compiled():
     """Updates alone, on one thread, and what compiling costs."""
-    works = {"`fast` on Boxing": "env=Boxing-v5 agent=fast agent.learn_start=1000", "Two layers of 64": same_as_sbx(64)}
+    fast = "env=Boxing-v5 agent=fast agent.learn_start=1000"
+    works = {
+        "`fast` on Boxing": fast,
+        "The same with plain values": f"{fast} output.distribution=scalar output.joystick=false",
+        "Two layers of 64": same_as_sbx(64),
+    }
     print("\n| Work | Eager update, ms | Compiled | Ratio | Compiling, cold, s | Cached |\n|---|---|---|---|---|---|")
     for title, work in works.items():
         with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, DQN_CACHE=cache):

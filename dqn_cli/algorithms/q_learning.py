@@ -23,6 +23,7 @@ from dqn_cli.learning.losses import greedy_action, pick, soft_policy
 from dqn_cli.learning.sequences import features, learned_part, next_features
 from dqn_cli.learning.td_settings import TdSettings
 from dqn_cli.networks.heads import Head, make_head
+from dqn_cli.networks.heads.histogram import LEAST_BINS, Histogram
 from dqn_cli.networks.q_network import QNetwork, describe_output, output_idle
 
 
@@ -182,21 +183,23 @@ class QLearning(ReplayAlgorithm):
         agent, head = settings.agent, make_head(settings.output)
         if action_kind == "grouped" and (agent.munchausen or not head.is_returns):
             yield (
-                f"{settings.env.id} has grouped actions, whose values are averaged; C51's probabilities and "
-                "Munchausen's policy cannot be. Use agent=dqn, agent=qrdqn or agent=iqn."
+                f"{settings.env.id} has grouped actions, whose values are averaged; C51's probabilities, a histogram "
+                "and Munchausen's policy cannot be. Use agent=dqn, agent=qrdqn or agent=iqn."
             )
         if agent.double and agent.munchausen:
             yield (
                 "agent.double and agent.munchausen do not combine: a Munchausen target averages over actions, so there "
                 "is no greedy choice for the online network to make. Set one of them to false."
             )
-        if agent.advantage_learning and (agent.munchausen or not head.is_returns):
+        if agent.advantage_learning and (agent.munchausen or not head.target_is_returns):
             yield (
                 "agent.advantage_learning does not combine with Munchausen, which widens the gaps itself, or with C51, "
                 "whose target is probabilities. Leave it out."
             )
         if head.bounds and head.bounds[0] >= head.bounds[1]:
             yield f"output.v_min={head.bounds[0]:g} must be below output.v_max={head.bounds[1]:g}."
+        if isinstance(head, Histogram) and head.size < LEAST_BINS:
+            yield f"output.atoms={head.size} is too few bins for a histogram. Use {LEAST_BINS} or more."
         if settings.network.memory and settings.replay.prioritized:
             yield "network.memory and replay.prioritized do not combine: priorities are of single steps. Turn one off."
         yield from super().conflicts(settings, action_kind)
@@ -204,7 +207,7 @@ class QLearning(ReplayAlgorithm):
     @classmethod
     def gives_way(cls, settings: Any) -> dict[str, Any]:
         off = super().gives_way(settings) | ({"replay.prioritized": False} if settings.network.memory else {})
-        if settings.agent.munchausen or not make_head(settings.output).is_returns:
+        if settings.agent.munchausen or not make_head(settings.output).target_is_returns:
             off["agent.advantage_learning"] = 0.0
         return off | ({"agent.loss": "huber"} if settings.agent.huber_delta != 1 else {})
 

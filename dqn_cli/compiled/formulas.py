@@ -46,6 +46,7 @@ _OF_FLOATS = {
 }
 _SLOW_IN_C = {
     "exp": "exp({self})",
+    "asinh": "asinh({self})",
     "log": "log({self})",
     "tanh": "tanh({self})",
     "sigmoid": "1 / (1 + exp(-{self}))",
@@ -90,6 +91,8 @@ def _formula(call: Call, out: View) -> str:
         return _OF_BOOLEANS.get(name, "")
     if not out.dtype.is_floating_point or given.get("rounding_mode"):
         return _ARITHMETIC.get(name, "")
+    if name == "exp" and out.dtype == torch.float32:
+        return "vector_exp({self})"
     if name == "pow" and not isinstance(given["exponent"], View) and given["exponent"] in _POWERS:
         return _POWERS[given["exponent"]]
     return (_ARITHMETIC | _OF_FLOATS | (_SLOW_IN_C if out.size <= MOST_SLOW else {})).get(name, "")

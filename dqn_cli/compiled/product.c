@@ -41,6 +41,7 @@ tiles(const float *A, tables a, const float *B, tables b, float *C, tables c, in
     float packed[PANEL] __attribute__((aligned(64))), (*panel)[COLUMNS] = (void *)packed;
     for (int from = 0; from < depths; from += DEPTH, adding = 1) {
         const int depth = MIN(DEPTH, depths - from);
+        const int ahead = COLUMNS == NARROW ? MIN(2 * DEPTH, depths - from) : 0;
         const int32_t *steps = a.second + from;
         for (int column = column_start; column < column_end; column += COLUMNS) {
             const int width = MIN(COLUMNS, column_end - column);
@@ -63,6 +64,8 @@ tiles(const float *A, tables a, const float *B, tables b, float *C, tables c, in
                     rows[i] = A + a.first[row + MIN(i, height - 1)];
                     EACH(v, VECTORS) tile[i][v] = (vector){0};
                 }
+                /* A convolution's windows lie too far apart for the processor to foresee. */
+                for (int k = depth; k < ahead; k += 4) __builtin_prefetch(rows[0] + steps[k], 0, 2);
                 _Pragma("GCC unroll 2") for (int k = 0; k < depth; k++) {
                     const long step = steps[k];
                     EACH(i, ROWS) EACH(v, VECTORS) tile[i][v] += rows[i][step] * ((vector *)panel[k])[v];

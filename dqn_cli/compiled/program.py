@@ -40,7 +40,7 @@ class Program:
                 functions.append(f"int part{len(self._parts)}(char **p) {{\n{calls}return 0;\n}}\n")
                 self._parts.append(f"part{len(self._parts)}")
         kernels = [f"static __attribute__((noinline)) int k{number}{code}" for code, number in self._kernels.items()]
-        header = files(__package__).joinpath("product.c").read_text("utf-8")
+        header = "".join(files(__package__).joinpath(name).read_text("utf-8") for name in ("product.c", "exp.c"))
         self.source = "".join([header, "#include <tgmath.h>\n", *kernels, *functions])
 
     def does_the_same_as(self, other: "Program") -> bool:

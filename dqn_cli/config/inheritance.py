@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from dqn_cli.config.keys import Layer, as_data
+from dqn_cli.config.tuning import has_histogram
 from dqn_cli.core.registry import imported
 from dqn_cli.core.settings import TransferSettings, flat_settings
 from dqn_cli.store.policy_file import find_policy
@@ -26,5 +27,6 @@ def inherited(transfer: TransferSettings, family: str, tuned: Layer, root: Path,
     source = {"agent.normalize_values": False} | flat_settings(saved.settings)  # as before there was such a setting
     # What the agent's name promises is not given up. Weights that do not fit it are refused later.
     promised = tuned.keys() & {"output.distribution", "output.noisy", "network.memory", "agent.critics"}
+    promised -= {"output.distribution"} if has_histogram(tuned) else set()
     kept = {key: value for key, value in source.items() if key.startswith(tuple(keys)) and key not in promised}
     return as_data(kept, f"transfer.checkpoint={transfer.checkpoint}")

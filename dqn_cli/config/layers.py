@@ -17,7 +17,7 @@ from dqn_cli.config.parts import agent_preset, import_callbacks, import_parts, i
 from dqn_cli.config.rechoosing import departs, leave_old_choices
 from dqn_cli.config.request import DEFAULT_CHOICES, Request, Sources, read_request
 from dqn_cli.config.rules import check_combination, fix_schedules
-from dqn_cli.config.tuning import check_sections, examined, tuning
+from dqn_cli.config.tuning import check_sections, examined, fitted_to, tuning
 from dqn_cli.core.settings import Settings
 from dqn_cli.envs.registry import is_stock, registration
 from dqn_cli.learning.algorithm import algorithm_of
@@ -61,7 +61,7 @@ def resolve(overrides: list[str], sources: Sources) -> Resolved:
     family = kind.family
     tuned: Layer = {}
     if not repeats:
-        tuned = tuning(preset, env_id, family, library) | habits
+        tuned = fitted_to(given, tuning(preset, env_id, family, library)) | habits
         tuned |= inherited(asked.transfer, family, tuned, _root(early), "network.name" in given)
         so_far = to_settings(with_interpolations(tuned | given))
         tuned |= as_data(algorithm_of(so_far).gives_way(so_far), "gives way to another setting")

@@ -73,3 +73,18 @@ def check_sections(preset: Composed, known: Collection[str]) -> None:
                 f"{next(iter(layer.values())).origin}: that is not a section.{suggest(section, [*FAMILIES, *ids])} "
                 f"Use {', '.join(FAMILIES)} or an env's id; for an env of your own, module:id."
             )
+
+
+def has_histogram(layer: Layer) -> bool:
+    return "output.distribution" in layer and layer["output.distribution"].value == "histogram"
+
+
+def fitted_to(given: Layer, tuned: Layer) -> Layer:
+    """A tuned histogram is only a way to learn one value. It gives way to another head, loss or scale of rewards."""
+    if not has_histogram(tuned) or has_histogram(given):
+        return tuned
+    in_use = ("output.distribution", "output.atoms", "output.v_min", "output.v_max")
+    others = ("output.distribution", "agent.loss", "agent.huber_delta", "agent.clip_reward", "agent.reward_")
+    if not any(key.startswith(others) for key in given):
+        return tuned
+    return {key: value for key, value in tuned.items() if key not in in_use}

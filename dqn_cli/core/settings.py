@@ -101,13 +101,16 @@ class NetworkSettings:
 @dataclass
 class OutputSettings:
     dueling: bool = setting(False, "Separate value and advantage streams; set it with `output=`")
-    distribution: str = setting("scalar", "What is learned per action", choices=("scalar", "c51", "qr", "iqn"))
-    atoms: int = setting(51, "Atoms (c51), quantiles (qr) or sampled quantiles (iqn)", 2, 1024)
-    v_min: float = setting(-10.0, "c51: lowest return")
-    v_max: float = setting(10.0, "c51: highest return")
+    distribution: str = setting(
+        "scalar", "What is learned per action", choices=("scalar", "c51", "qr", "iqn", "histogram")
+    )
+    atoms: int = setting(51, "Atoms (c51), quantiles (qr), sampled quantiles (iqn) or bins (histogram)", 2, 1024)
+    v_min: float = setting(-10.0, "c51 and histogram: lowest return")
+    v_max: float = setting(10.0, "c51 and histogram: highest return")
     action_samples: int = setting(
         0, "iqn: samples of their own that choose the next action; 0 reuses those that value it", 0, 1024
     )
+    joystick: bool = setting(False, "Atari: actions with a direction or the button in common share outputs")
     noisy: bool = setting(False, "Noisy layers in the streams")
     noise: float = setting(0.5, "Initial noise scale of noisy layers", 0, 100)
 

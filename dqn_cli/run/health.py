@@ -31,7 +31,7 @@ class Health(Listener):
         self._recent: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._troubles: dict[str, str] = {}  # at the last evaluation
         self.largest_reward = 0.0
-        self._q_warned = not algorithm.values_are_returns
+        self._watches_values = algorithm.values_are_returns
         watched = settings.env.count if self._bounds else 0
         self._rewards: list[deque[float]] = [deque(maxlen=LONGEST_HORIZON) for _ in range(watched)]
 
@@ -53,12 +53,12 @@ class Health(Listener):
             self._check_rewards(step)
         q_mean = metrics.get("train/q_mean", 0)
         possible = self.largest_reward * self._horizon
-        if not self._q_warned and abs(q_mean) > max(TOLERATED_EXCESS * possible, UNTRAINED_Q):
-            self._q_warned = True
-            warn(
+        if self._watches_values and abs(q_mean) > max(TOLERATED_EXCESS * possible, UNTRAINED_Q):
+            self._warn_once(
+                "diverging",
                 f"At step {step:,} Q values average {q_mean:.4g}, but rewards of up to {self.largest_reward:.4g} at "
                 f"gamma {self._gamma} allow only {possible:.4g}: learning is diverging. Lower agent.lr, raise "
-                "agent.target_every, or set agent.double=true, network.layer_norm=true or agent.max_grad_norm=10."
+                "agent.target_every, or set agent.double=true, network.layer_norm=true or agent.max_grad_norm=10.",
             )
 
     def see_evaluation(self, episodes: list[Episode], step: int) -> None:
@@ -109,7 +109,7 @@ class Health(Listener):
             warn(line)
 
     def silence(self) -> None:
-        self._q_warned, self._rewards = True, []
+        self._watches_values, self._rewards = False, []
 
     def state_dict(self) -> State:
         return {"largest_reward": self.largest_reward, "random": self._random, "recent": list(self._recent)}
@@ -127,7 +127,7 @@ class Health(Listener):
             if not low <= value <= high:
                 self._rewards = []
                 warn(
-                    f"At step {step:,} a discounted return of {value:.4g} lies outside C51's support, {low:g} to "
+                    f"At step {step:,} a discounted return of {value:.4g} lies outside the support, {low:g} to "
                     f"{high:g}, and cannot be learned. Widen output.v_min and output.v_max, or set "
                     "agent.clip_reward=true."
                 )

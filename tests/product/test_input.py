@@ -18,6 +18,8 @@ from dqn_cli.run import room
 from tests.helpers import CONTINUOUS, TINY, choices, differences, metrics, outcome, settings_for, start_dqn
 
 MISTAKES = {
+    "output.distribution=histogram output.atoms=5": "too few bins",
+    "output.joystick=true": "it is for Atari",
     "env=Breakot-v5": "Did you mean Breakout-v5",
     "env=nowhere:Thing-v0": "nowhere.py",
     "env=Pendulum-v1": "continuous (Box) actions",
@@ -75,6 +77,23 @@ def test_a_presets_switches_give_way_to_the_users(dqn):
     plan = dqn("train --dry-run env=Pong-v5 agent=fast network.memory=8 agent.munchausen=true").out
     assert "LSTM of 8" in plan and "Munchausen" in plan
     assert "prioritised" not in plan and "advantage learning" not in plan
+
+
+@pytest.mark.parametrize(
+    ("given", "distribution", "atoms"),
+    [
+        ("", "histogram", 32),
+        ("agent.munchausen=true", "histogram", 32),
+        ("agent.loss=huber", "scalar", 51),
+        ("agent.clip_reward=false", "scalar", 51),
+        ("agent.reward_scale=100", "scalar", 51),
+        ("output.distribution=c51", "c51", 51),
+        ("output.distribution=histogram agent.clip_reward=false", "histogram", 32),
+    ],
+)
+def test_a_tuned_histogram_gives_way_to_another_head_loss_or_scale(given, distribution, atoms):
+    output = settings_for(f"env=Pong-v5 agent=fast {given}").output
+    assert (output.distribution, output.atoms) == (distribution, atoms)
 
 
 def test_an_unused_key_may_hold_its_plain_default_though_the_preset_has_another():

@@ -3,9 +3,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
+from dqn_cli.core.settings import OutputSettings
 from dqn_cli.learning.exploration import epsilon_greedy
 from dqn_cli.learning.from_replay import Minibatch
+from dqn_cli.networks.heads.histogram import Histogram
 from dqn_cli.policy import Policy
 from tests.helpers import comparable, learner_for, settings_for, trainer_for, vector_spec
 
@@ -68,6 +72,46 @@ def test_c51_learns_the_projected_distribution_of_the_greedy_action():
         "output.distribution=c51 output.atoms=3 output.v_min=0 output.v_max=2", [[0.0, 0, math.log(2)]] * 3, logits
     )
     assert update(agent) == pytest.approx((math.log(2), math.log(2)))
+
+
+HISTOGRAM = "output.distribution=histogram output.atoms=32 output.v_min=-10 output.v_max=100"
+
+
+def histogram_head():
+    return Histogram(OutputSettings(atoms=32, v_min=-10, v_max=100))
+
+
+@given(st.floats(-1000, 1000))
+def test_a_blurred_target_keeps_its_mean_and_one_out_of_range_takes_the_nearest(value):
+    head = histogram_head()
+    for each in (value, value / 1000):
+        mean = head.blurred(torch.tensor([[each]])) @ head.support
+        assert mean.item() == pytest.approx(min(max(each, -10), 100), rel=1e-3, abs=1e-3)
+
+
+def test_a_histogram_learns_the_blurred_value_of_the_greedy_action_less_its_share_of_the_gap():
+    head = histogram_head()
+    online, target = (
+        (head.blurred(torch.tensor(values)[:, None]).clamp(min=1e-30).log() - head.prior).tolist()
+        for values in ([1.0, 5, 3], [2.0, 4, 10])
+    )
+    loss, error = update(agent_with(f"{HISTOGRAM} agent.advantage_learning=0.25", online, target))
+    assert error == pytest.approx(6 - 0.25 * 4 - 1, abs=0.01)
+    # The cross-entropy of two normal curves with a deviation of 0.75 bins, which lie at 5 and at 1.
+    bins_apart = (math.asinh(5 / 0.7) - math.asinh(1 / 0.7)) / (math.asinh(100 / 0.7) + math.asinh(10 / 0.7)) * 27
+    assert loss == pytest.approx(math.log(0.75 * math.sqrt(math.tau)) + 0.5 + (bins_apart / 0.75) ** 2 / 2, abs=0.01)
+
+
+def test_an_untrained_histogram_is_worth_about_nothing_though_its_range_is_lopsided():
+    assert abs(histogram_head().mean(torch.zeros(32))) < 0.01
+
+
+def test_actions_share_the_outputs_of_their_controls():
+    network = trainer_for("env=Boxing-v5 output.joystick=true network.layers=linear env.count=1").learner.network
+    constant(network, [1.0, 0, 0, 0, 10] + [0] * 17 + [100])  # UP, FIRE, and the last action's own
+    q = dict(zip(network.spec.action_names, network.q_values(torch.zeros(1, 4, 1, 84, 84))[0].tolist(), strict=True))
+    expected = {"NOOP": 0, "LEFT": 0, "UP": 0.7, "UPLEFT": 0.7, "FIRE": 7, "UPRIGHTFIRE": 7.7, "DOWNLEFTFIRE": 42}
+    assert {name: q[name] for name in expected} == pytest.approx(expected)
 
 
 def test_qr_regresses_on_the_quantiles_of_the_action_with_the_best_mean():

@@ -88,7 +88,15 @@ def test_work_in_place_on_overlapping_views_keeps_its_order():
     agrees(shifted, (20,))
 
 
-@pytest.mark.parametrize("function", [torch.relu, lambda x: x.clamp(-1, 1), lambda x: x.amax(0), lambda x: x.amin(0)])
+def test_exp_is_accurate_over_the_whole_range():
+    x = np.concatenate([np.linspace(-100, 100, 100_001), [-np.inf, np.inf, 0, 1e30, -1e30]]).astype(np.float32)
+    expected = torch.from_numpy(x).double().exp().float()
+    torch.testing.assert_close(compiled(torch.exp, x)(x), expected, rtol=2.4e-7, atol=2e-38)
+
+
+@pytest.mark.parametrize(
+    "function", [torch.exp, torch.relu, lambda x: x.clamp(-1, 1), lambda x: x.amax(0), lambda x: x.amin(0)]
+)
 def test_nan_is_passed_on(function):
     assert compiled(function, np.ones(3, np.float32))(np.array([1, np.nan, 2], np.float32)).isnan().any()
 

@@ -3,11 +3,18 @@
 from dqn_cli.core.settings import OutputSettings
 from dqn_cli.networks.heads.base import Head
 from dqn_cli.networks.heads.categorical import Categorical
+from dqn_cli.networks.heads.histogram import Histogram
 from dqn_cli.networks.heads.implicit import ImplicitQuantiles
 from dqn_cli.networks.heads.quantiles import Quantiles
 from dqn_cli.networks.heads.scalar import Scalar
 
-HEADS: dict[str, type[Head]] = {"scalar": Scalar, "c51": Categorical, "qr": Quantiles, "iqn": ImplicitQuantiles}
+HEADS: dict[str, type[Head]] = {
+    "scalar": Scalar,
+    "c51": Categorical,
+    "qr": Quantiles,
+    "iqn": ImplicitQuantiles,
+    "histogram": Histogram,
+}
 
 
 def make_head(output: OutputSettings) -> Head:

@@ -11,6 +11,7 @@ class Head(nn.Module):
 
     size = 1  # outputs of the last layer for each action
     is_returns = True  # its K numbers are returns, which can be averaged or shifted, and not probabilities
+    target_is_returns = True  # the same, of what `distribution` and `target` give
     bounds: tuple[float, float] | None = None  # of the returns that it can represent
 
     def __init__(self, settings: OutputSettings) -> None:

@@ -16,7 +16,7 @@ def project(probabilities: Tensor, support: Tensor, reward: Tensor, discount: Te
 
 
 class Categorical(Head):
-    is_returns = False
+    is_returns = target_is_returns = False
     support: Tensor
 
     def __init__(self, settings: OutputSettings) -> None:
