@@ -112,7 +112,7 @@ def compiled():
     fast = "env=Boxing-v5 agent=fast agent.learn_start=1000"
     works = {
         "`fast` on Boxing": fast,
-        "The same with plain values": f"{fast} output.distribution=scalar output.joystick=false",
+        "The same with plain values": f"{fast} output.distribution=scalar replay.prioritized=false",
         "Two layers of 64": same_as_sbx(64),
     }
     print("\n| Work | Eager update, ms | Compiled | Ratio | Compiling, cold, s | Cached |\n|---|---|---|---|---|---|")

@@ -40,8 +40,9 @@ preset:
   atari:
     # Half as many updates of twice the size: much of an update's cost does not depend on its size.
     env: {count: 32}
-    output: {distribution: histogram, atoms: 32, v_min: -10, v_max: 100, joystick: true}
-    agent: {batch_size: 128, train_every: 32, target_every: 32, tau: 0.06, lr: 1.2e-3, weight_decay: 0.15}
+    output: {distribution: histogram, atoms: 32, v_min: -10, v_max: 50}
+    replay: {prioritized: true, beta_steps: 400_000}
+    agent: {gamma: 0.98, batch_size: 128, train_every: 32, target_every: 32, tau: 0.06, lr: 1.2e-3, weight_decay: 0.15}
     compute: {split: true}
     log: {every: 5_000}
     eval: {every: 1_000_000}

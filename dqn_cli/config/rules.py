@@ -87,7 +87,6 @@ def _idle(settings: Settings, kind: EnvKind) -> Idle:
             "env.noop_max",
             "env.fire",
             "agent.life_terminal",
-            "output.joystick",
             "compute.split",
         )
         yield atari_only, f"it is for Atari, and {settings.env.id} is not an Atari game"

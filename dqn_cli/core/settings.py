@@ -110,7 +110,6 @@ class OutputSettings:
     action_samples: int = setting(
         0, "iqn: samples of their own that choose the next action; 0 reuses those that value it", 0, 1024
     )
-    joystick: bool = setting(False, "Atari: actions with a direction or the button in common share outputs")
     noisy: bool = setting(False, "Noisy layers in the streams")
     noise: float = setting(0.5, "Initial noise scale of noisy layers", 0, 100)
 

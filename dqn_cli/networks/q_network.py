@@ -14,7 +14,6 @@ from dqn_cli.core.settings import Idle, NetworkSettings, OutputSettings, Setting
 from dqn_cli.networks.base import Network, hidden_precision
 from dqn_cli.networks.build import MakeLinear
 from dqn_cli.networks.heads import make_head
-from dqn_cli.networks.joystick import joystick_mixture
 from dqn_cli.networks.layers import NoisyLinear
 
 
@@ -25,7 +24,6 @@ def duel(value: Tensor, advantage: Tensor) -> Tensor:
 
 class QNetwork(Network):
     has_q_values = True
-    mixture: Tensor | None
 
     def __init__(self, settings: NetworkSettings, output: OutputSettings, spec: EnvSpec, compute: Compute) -> None:
         super().__init__(settings, spec, compute)
@@ -36,11 +34,9 @@ class QNetwork(Network):
         features = settings.memory or self.torso.features
         self.embedding = self.head.embedding(features)
         linear: MakeLinear = partial(NoisyLinear, noise=output.noise) if output.noisy else nn.Linear
-        self.register_buffer("mixture", joystick_mixture(spec.action_names) if output.joystick else None, False)
-        advantages = spec.actions if self.mixture is None else self.mixture.shape[1]
         # Each stream's hidden layers, and its output layer. Checkpoints know them by these names.
         self.hidden, self.heads = nn.ModuleList(), nn.ModuleList()
-        for rows in (advantages, 1) if output.dueling else (advantages,):
+        for rows in (spec.actions, 1) if output.dueling else (spec.actions,):
             layers, units = self.last_layers(features, linear)
             self.hidden.append(layers)
             self.heads.append(linear(units, rows * self.head.size))
@@ -72,8 +68,6 @@ class QNetwork(Network):
             streams = [each.view(batch, -1, self.head.size) for each in flat]
         else:
             streams = [each.view(batch, -1, each.shape[1]).transpose(1, 2) for each in flat]
-        if self.mixture is not None:
-            streams[0] = self.mixture.expand(batch, -1, -1).bmm(streams[0])
         return duel(streams[1], streams[0]) if len(streams) == 2 else streams[0]
 
     def value_outputs(self) -> list[Tensor]:
@@ -99,10 +93,5 @@ def output_idle(settings: Settings, loss: str) -> Idle:
 
 def describe_output(settings: Settings) -> list[object]:
     output, memory = settings.output, settings.network.memory
-    switches = [
-        memory and f"LSTM of {memory}",
-        output.dueling and "dueling",
-        output.noisy and "noisy",
-        output.joystick and "outputs by joystick",
-    ]
+    switches = [memory and f"LSTM of {memory}", output.dueling and "dueling", output.noisy and "noisy"]
     return [*switches, *make_head(output).describe()]

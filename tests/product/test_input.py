@@ -19,7 +19,6 @@ from tests.helpers import CONTINUOUS, TINY, choices, differences, metrics, outco
 
 MISTAKES = {
     "output.distribution=histogram output.atoms=5": "too few bins",
-    "output.joystick=true": "it is for Atari",
     "env=Breakot-v5": "Did you mean Breakout-v5",
     "env=nowhere:Thing-v0": "nowhere.py",
     "env=Pendulum-v1": "continuous (Box) actions",

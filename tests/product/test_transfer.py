@@ -43,7 +43,7 @@ def test_a_whole_network_starts_afresh_and_resumes_without_its_source(dqn):
 
 def test_a_presets_histogram_gives_way_to_the_head_of_the_source(dqn):
     fast = f"env=Pong-v5 {brief('fast')} env.count=2 steps=8 eval.every=0"
-    dqn(f"train {fast} output.distribution=scalar output.joystick=false name=source")
+    dqn(f"train {fast} output.distribution=scalar name=source")
     plan = dqn(f"train {fast} transfer.checkpoint=source transfer.part=all name=run").out
     assert "histogram" not in plan and same(weights("source", 8), weights("run", 0)) == set(weights("run", 0))
 

@@ -98,20 +98,12 @@ def test_a_histogram_learns_the_blurred_value_of_the_greedy_action_less_its_shar
     loss, error = update(agent_with(f"{HISTOGRAM} agent.advantage_learning=0.25", online, target))
     assert error == pytest.approx(6 - 0.25 * 4 - 1, abs=0.01)
     # The cross-entropy of two normal curves with a deviation of 0.75 bins, which lie at 5 and at 1.
-    bins_apart = (math.asinh(5 / 0.7) - math.asinh(1 / 0.7)) / (math.asinh(100 / 0.7) + math.asinh(10 / 0.7)) * 27
+    bins_apart = (math.asinh(5 / 0.2) - math.asinh(1 / 0.2)) / (math.asinh(100 / 0.2) + math.asinh(10 / 0.2)) * 27
     assert loss == pytest.approx(math.log(0.75 * math.sqrt(math.tau)) + 0.5 + (bins_apart / 0.75) ** 2 / 2, abs=0.01)
 
 
 def test_an_untrained_histogram_is_worth_about_nothing_though_its_range_is_lopsided():
     assert abs(histogram_head().mean(torch.zeros(32))) < 0.01
-
-
-def test_actions_share_the_outputs_of_their_controls():
-    network = trainer_for("env=Boxing-v5 output.joystick=true network.layers=linear env.count=1").learner.network
-    constant(network, [1.0, 0, 0, 0, 10] + [0] * 17 + [100])  # UP, FIRE, and the last action's own
-    q = dict(zip(network.spec.action_names, network.q_values(torch.zeros(1, 4, 1, 84, 84))[0].tolist(), strict=True))
-    expected = {"NOOP": 0, "LEFT": 0, "UP": 0.7, "UPLEFT": 0.7, "FIRE": 7, "UPRIGHTFIRE": 7.7, "DOWNLEFTFIRE": 42}
-    assert {name: q[name] for name in expected} == pytest.approx(expected)
 
 
 def test_qr_regresses_on_the_quantiles_of_the_action_with_the_best_mean():

@@ -8,7 +8,7 @@ from torch import Tensor
 from dqn_cli.core.settings import Idle, OutputSettings
 from dqn_cli.networks.heads.base import Head
 
-KNEE = 0.7  # bins are about even below this value, and widen in proportion above it
+KNEE = 0.2  # bins are about even below this value, and widen in proportion above it
 BLUR = 0.75  # a target's standard deviation, in bins
 MARGIN = 2  # bins beyond each end of the range, so that a target there is not cut in half
 LEAST_BINS = 16
