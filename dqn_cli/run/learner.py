@@ -34,7 +34,6 @@ Due = tuple[int, ...]  # which of the objectives an update minimises
 
 
 class Learner(ABC):
-    replay: Replay | None = None
     prioritized = False  # then the first loss is weighted, and an update's result ends with its errors
 
     def __init__(self, settings: Settings, spec: EnvSpec, compute: Compute) -> None:
@@ -80,6 +79,10 @@ class Learner(ABC):
 
     @abstractmethod
     def _store(self, action: np.ndarray, reward: np.ndarray, continues: np.ndarray, step: Step) -> None: ...
+
+    @property
+    def replay(self) -> Replay | None:
+        return None
 
     @property
     def lr(self) -> float:

@@ -35,7 +35,9 @@ class ValueScale:
     """The unit of values only grows. As in PopArt (van Hasselt et al., 2016), what has been learned then stays true."""
 
     def __init__(self, networks: list[Network], envs: int, gamma: float) -> None:
-        self._networks, self._gamma = list(dict.fromkeys(networks)), gamma
+        networks, self._gamma = list(dict.fromkeys(networks)), gamma
+        self._buffers = [network.get_buffer("largest_return") for network in networks]
+        self._outputs = [weights for network in networks for weights in network.value_outputs()]
         self._returns = np.zeros(envs)  # discounted from the newest reward back, which needs no memory
         self._largest = 0.0
 
@@ -45,18 +47,18 @@ class ValueScale:
         return self._largest / VALUE_RANGE or 1.0
 
     def read_networks(self) -> None:
-        self._largest = float(self._networks[0].get_buffer("largest_return").cpu())
+        self._largest = float(self._buffers[0].cpu())
 
-    @torch.no_grad()
     def see(self, reward: np.ndarray, stops: np.ndarray, has_learned: bool) -> None:
         """`stops` is where the bootstrap ends. Values, and so these returns, run on through a time limit."""
         self._returns = self._gamma * self._returns + reward
         largest, before = float(np.float32(np.abs(self._returns).max())), self._largest
         self._returns[stops] = 0
         if largest > before:
-            for network in self._networks:
-                network.get_buffer("largest_return").fill_(largest)
-                for weights in network.value_outputs() if has_learned and before else ():
+            with torch.no_grad():
+                for buffer in self._buffers:
+                    buffer.fill_(largest)
+                for weights in self._outputs if has_learned and before else ():
                     weights.mul_(before / largest)
             self._largest = largest
 

@@ -29,13 +29,13 @@ _averaging = lru_cache(16)(get_ema_multi_avg_fn)
 
 class ReplayLearner(Learner):
     algorithm: ReplayAlgorithm
-    replay: Replay
 
     def __init__(self, settings: Settings, spec: EnvSpec, compute: Compute) -> None:
         super().__init__(settings, spec, compute)
         agent, algorithm = self.settings, self.algorithm
         self._replay_settings, self.prioritized = settings.replay, settings.replay.prioritized
-        self.replay = Replay(settings.replay, spec, settings.env.count, agent.n_step, agent.gamma, settings.seed)
+        self._replay = Replay(settings.replay, spec, settings.env.count, agent.n_step, agent.gamma, settings.seed)
+        self._unstored: tuple[np.ndarray, np.ndarray, np.ndarray, Step] | None = None
         self._sequence_steps = algorithm.sequence_steps(settings)
         self._least_stored = max(agent.learn_start, 1, self._sequence_steps * settings.env.count)
         networks, self._transferred = [self.network, algorithm.target_network], bool(settings.transfer.checkpoint)
@@ -54,6 +54,12 @@ class ReplayLearner(Learner):
         self._shuffled = settings.replay.shuffled and standardizes
         self._one_at_a_time = self.prioritized or self._sequence_steps or compute.device.type != "cpu"
         self._fit = max(1, min(MOST_PREPARED, MOST_INPUTS_PREPARED // spec.input_size) // agent.batch_size)
+
+    @property
+    def replay(self) -> Replay:
+        """The last step goes in when the replay is next needed, which is while the envs work on the next one."""
+        self._store_last_step()
+        return self._replay
 
     @property
     def updates_per_draw(self) -> int:
@@ -187,9 +193,15 @@ class ReplayLearner(Learner):
 
     def _store(self, action: np.ndarray, reward: np.ndarray, continues: np.ndarray, step: Step) -> None:
         self._set_priorities()
-        self.replay.add(action, reward, continues, step)
+        self._store_last_step()
+        self._unstored = action, reward, continues, step
         if self._value_scale:
             self._value_scale.see(reward, ~continues, bool(self.updates) or self._transferred)
+
+    def _store_last_step(self) -> None:
+        if self._unstored:
+            self._replay.add(*self._unstored)
+            self._unstored = None
 
 
 def _sequence_steps(settings: Settings) -> int:
