@@ -12,6 +12,7 @@ from dqn_cli.learning.algorithm import algorithm_of
 
 SLOW_STEP = 1e-3  # seconds, several times the cost of a message to a worker and back
 LONG_RUN = 15.0  # seconds of stepping, from which starting the workers pays
+MOST_PER_CORE = 4  # so that a core has other work while one env takes a long step, or resets
 WORKER_BYTES = 200e6  # with room for what the env holds
 
 
@@ -26,7 +27,9 @@ def env_workers(settings: Settings, timings: list[tuple[float, float]]) -> int:
     if wall < SLOW_STEP or seconds < LONG_RUN or has_its_own or os.name != "posix" or not _can_travel(settings):
         return 0
     busy = min(1, max(cpu / wall, 1e-3))  # an env that mostly waits needs no core of its own
-    workers = int(min(env.count, usable_cores() / busy, available_memory() / 2 / WORKER_BYTES))
+    cores = usable_cores()
+    per_core = min(MOST_PER_CORE, -(-seconds // (MOST_PER_CORE * LONG_RUN))) if cores > 1 else 1  # each starts slowly
+    workers = int(min(env.count, cores * max(per_core, 1 / busy), available_memory() / 2 / WORKER_BYTES))
     # The slowest worker sets the pace, so more than it takes to shorten that one's share gain nothing.
     return 0 if workers < 2 else -(-env.count // -(-env.count // workers))
 

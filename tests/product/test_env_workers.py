@@ -141,7 +141,13 @@ def test_workers_start_inside_a_sweeps_job():
 
 @pytest.mark.parametrize(
     ("wall", "cpu", "steps", "expected"),
-    [(1e-5, 1e-5, 10**7, 0), (0.01, 1e-5, 10**5, 8), (0.01, 0.01, 10**5, 3), (0.01, 0.01, 100, 0)],
+    [
+        (1e-5, 1e-5, 10**7, 0),
+        (0.01, 1e-5, 3000, 8),
+        (0.01, 0.01, 3000, 3),
+        (0.01, 0.01, 10**5, 8),
+        (0.01, 0.01, 100, 0),
+    ],
 )
 def test_the_choice_of_workers(monkeypatch, wall, cpu, steps, expected):
     monkeypatch.setattr("dqn_cli.run.placement.usable_cores", lambda: 3)
