@@ -1,5 +1,6 @@
 """How many workers step a run's envs, where the user has not said."""
 
+import math
 import os
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from dqn_cli.learning.algorithm import algorithm_of
 SLOW_STEP = 1e-3  # seconds, several times the cost of a message to a worker and back
 LONG_RUN = 15.0  # seconds of stepping, from which starting the workers pays
 MOST_PER_CORE = 4  # so that a core has other work while one env takes a long step, or resets
+SECONDS_PER_EXTRA = 60.0  # of stepping, for each further worker on a core, since they start slowly there
 WORKER_BYTES = 200e6  # with room for what the env holds
 
 
@@ -28,10 +30,10 @@ def env_workers(settings: Settings, timings: list[tuple[float, float]]) -> int:
         return 0
     busy = min(1, max(cpu / wall, 1e-3))  # an env that mostly waits needs no core of its own
     cores = usable_cores()
-    per_core = min(MOST_PER_CORE, -(-seconds // (MOST_PER_CORE * LONG_RUN))) if cores > 1 else 1  # each starts slowly
+    per_core = min(MOST_PER_CORE, math.ceil(seconds / SECONDS_PER_EXTRA)) if cores > 1 else 1
     workers = int(min(env.count, cores * max(per_core, 1 / busy), available_memory() / 2 / WORKER_BYTES))
     # The slowest worker sets the pace, so more than it takes to shorten that one's share gain nothing.
-    return 0 if workers < 2 else -(-env.count // -(-env.count // workers))
+    return 0 if workers < 2 else math.ceil(env.count / math.ceil(env.count / workers))
 
 
 def _can_travel(settings: Settings) -> bool:

@@ -154,6 +154,11 @@ def test_the_choice_of_workers(monkeypatch, wall, cpu, steps, expected):
     assert env_workers(settings_for(f"env=tests.habit_envs:Match-v0 steps={steps}"), [(wall, cpu)]) == expected
 
 
+def test_one_core_gets_no_workers_for_an_env_that_keeps_it_busy(monkeypatch):
+    monkeypatch.setattr("dqn_cli.run.placement.usable_cores", lambda: 1)
+    assert env_workers(settings_for("env=tests.habit_envs:Match-v0 steps=100000"), [(0.01, 0.01)]) == 0
+
+
 def test_the_plan_says_what_was_chosen(dqn):
     plan = dqn("train env=tests.habit_envs:Flaky-v0 env.kwargs.seconds=0.01 env.count=2 --dry-run").out
     assert re.search(r"workers +2 process.*chosen by timing", plan)
