@@ -41,8 +41,16 @@ preset:
     # Half as many updates of twice the size: much of an update's cost does not depend on its size.
     env: {count: 32}
     output: {distribution: histogram, atoms: 32, v_min: -10, v_max: 50}
-    replay: {prioritized: true, beta_steps: 400_000}
-    agent: {gamma: 0.98, batch_size: 128, train_every: 32, target_every: 32, tau: 0.06, lr: 1.2e-3, weight_decay: 0.15}
+    replay: {prioritized: true, alpha: 0.6, beta_steps: 100_000_000} # a beta near 1 undoes what priorities gain
+    agent:
+      gamma: 0.98
+      batch_size: 128
+      train_every: 32
+      target_every: 32
+      tau: 0.06
+      lr: 1.2e-3
+      weight_decay: 0.15
+      epsilon: {end: 0.004} # held, so about one step in 70 is random
     compute: {split: true}
     log: {every: 5_000}
     eval: {every: 1_000_000}

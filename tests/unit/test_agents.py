@@ -99,7 +99,16 @@ def test_a_histogram_learns_the_blurred_value_of_the_greedy_action_less_its_shar
     assert error == pytest.approx(6 - 0.25 * 4 - 1, abs=0.01)
     # The cross-entropy of two normal curves with a deviation of 0.75 bins, which lie at 5 and at 1.
     bins_apart = (math.asinh(5 / 0.2) - math.asinh(1 / 0.2)) / (math.asinh(100 / 0.2) + math.asinh(10 / 0.2)) * 27
-    assert loss == pytest.approx(math.log(0.75 * math.sqrt(math.tau)) + 0.5 + (bins_apart / 0.75) ** 2 / 2, abs=0.01)
+    cross_entropy = math.log(0.75 * math.sqrt(math.tau)) + 0.5 + (bins_apart / 0.75) ** 2 / 2
+    assert loss == pytest.approx(cross_entropy + 0.8, abs=0.01)
+
+
+@pytest.mark.parametrize("scale", [1, 20])
+def test_a_histogram_adds_the_squared_error_of_its_mean_whatever_the_scale(scale):
+    head, targets = histogram_head(), scale * torch.tensor([[1.0], [3]])
+    about_0 = head.blurred(torch.zeros(2, 1)).clamp(min=1e-30).log()
+    added = head.loss(about_0 - head.prior, targets, None, "mse", 1) + (head.blurred(targets) * about_0).sum(1)
+    assert added.tolist() == pytest.approx([0.8 * 1 / 5, 0.8 * 9 / 5], abs=0.01)
 
 
 def test_an_untrained_histogram_is_worth_about_nothing_though_its_range_is_lopsided():

@@ -13,6 +13,8 @@ BLUR = 0.75  # a target's standard deviation, in bins
 MARGIN = 2  # bins beyond each end of the range, so that a target there is not cut in half
 LEAST_BINS = 16
 FIRST_SLOPE = 2.0  # of the logits before any learning, so that values start near 0 whatever the range
+MEAN_WEIGHT = 0.8  # of the mean's squared error, in units of the batch's own
+LEAST_SQUARED_ERROR = 1e-3  # or the errors of a batch that is already right would be magnified without limit
 
 
 class Histogram(Head):
@@ -48,13 +50,16 @@ class Histogram(Head):
         return (((self.places - place) / self._deviation).pow(2) * -0.5).softmax(1)
 
     def loss(self, taken: Tensor, target: Tensor, fractions: Tensor | None, loss: str, huber_delta: float) -> Tensor:
-        return -(self.blurred(target) * (taken + self.prior).log_softmax(1)).sum(1)
+        """A cross-entropy alone cares least for the mean where the outcome is in doubt, where actions matter most."""
+        cross_entropy = -(self.blurred(target) * (taken + self.prior).log_softmax(1)).sum(1)
+        squared = (self.mean(taken) - target.squeeze(1).clamp(*self.bounds)).square()
+        return cross_entropy + MEAN_WEIGHT * squared / (squared.detach().mean() + LEAST_SQUARED_ERROR)
 
     def priority(self, taken: Tensor, target: Tensor, loss: Tensor) -> Tensor:
         return target.squeeze(1) - self.mean(taken)
 
     def idle(self, loss: str) -> Idle:
-        yield ("agent.loss", "agent.huber_delta"), "a histogram's loss is a cross-entropy"
+        yield ("agent.loss", "agent.huber_delta"), "a histogram has its own loss"
         yield ("output.action_samples",), "output.distribution is not iqn"
 
     def describe(self) -> list[str]:
