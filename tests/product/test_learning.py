@@ -42,7 +42,7 @@ def outputs(trainer, fractions=None):
         ("dqn_2013", Q_STAR),
         ("dqn_2015 agent.huber_delta=5", Q_STAR),
         ("dqn agent.loss=mse replay.prioritized=true replay.beta=1", Q_STAR),
-        (f"dqn output.distribution=histogram {SUPPORT} output=dueling agent.lr=3e-3", Q_STAR),
+        (f"dqn output.distribution=histogram {SUPPORT} output=dueling agent.lr=3e-3 agent.batch_size=1000", Q_STAR),
         # The best actions keep their values, and the others' gaps grow by 1 / (1 - 0.2).
         ("dqn agent.loss=mse agent.advantage_learning=0.2", [[0.9375, 1.25], [2, 0.75]]),
         # Two steps of random play: the second decision is worth (2 + 1) / 2.
