@@ -3,6 +3,7 @@
 from dqn_cli.config.keys import as_data, to_settings
 from dqn_cli.config.overrides import key_of
 from dqn_cli.config.request import typed
+from dqn_cli.config.rules import NO_ATARI_WRAPPERS
 from dqn_cli.core.errors import UserError
 from dqn_cli.core.settings import Settings
 from dqn_cli.envs.registry import atari_arguments
@@ -18,7 +19,7 @@ def change_env(settings: Settings, overrides: list[str]) -> int:
     given = {key.replace("eval.", "env.", 1): value for key, value in typed(overrides).values.items()}
     asked = to_settings(as_data({"env.id": settings.env.id}, "the checkpoint") | given).env
     if asked.wrappers and atari_arguments(settings.env.id):
-        raise UserError("Atari games run in ale-py's own vector env, which takes no wrappers.")
+        raise UserError(NO_ATARI_WRAPPERS)
     settings.eval.kwargs |= asked.kwargs
     if "env.wrappers" in given:
         settings.eval.wrappers = asked.wrappers

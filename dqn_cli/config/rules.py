@@ -17,6 +17,7 @@ from dqn_cli.core.stored_settings import FORMAT_1_AGENT
 from dqn_cli.learning.algorithm import algorithm_of
 from dqn_cli.networks.layer_string import parse_layers
 
+NO_ATARI_WRAPPERS = "Atari games run in ale-py's own vector env, which takes no wrappers."
 _ACTIONS = {"continuous": "continuous (Box)", "discrete": "discrete", "grouped": "grouped"}
 
 
@@ -128,7 +129,7 @@ def _idle(settings: Settings, kind: EnvKind) -> Idle:
 def _env_conflicts(settings: Settings, kind: EnvKind) -> Iterator[str]:
     env = settings.env
     if kind.family == "atari" and (env.wrappers or settings.eval.wrappers):
-        yield "Atari games run in ale-py's own vector env, which takes no wrappers. See env.sticky and env.frame_skip."
+        yield f"{NO_ATARI_WRAPPERS} See env.sticky and env.frame_skip."
     if env.exclusive and env.count > 1:
         yield (
             f"env.count={env.count}, but only one copy of {env.id} can exist at a time. Leave it out, or if they do "
