@@ -53,7 +53,7 @@ def test_each_pretrained_agent_is_listed_with_its_own_settings_and_beats_the_hum
 
 def test_the_pretrained_pong_agent_takes_the_lead(dqn):
     """Its weights mean what they did only while the layers do."""
-    assert json.loads(dqn("eval --pretrained Pong-v5 --episodes 1 --max-steps 600 --json").out)["mean"] > 0
+    assert json.loads(dqn("eval --pretrained Pong-v5 --episodes 4 --max-steps 1200 --json").out)["mean"] > 0
 
 
 def test_the_pretrained_agent_earns_its_listed_score(dqn):
