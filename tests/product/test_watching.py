@@ -44,7 +44,6 @@ def test_each_pretrained_agent_is_listed_with_its_own_settings_and_beats_the_hum
     assert {"Pong-v5", "Breakout-v5", "CartPole-v1"} < rows.keys() and len(rows) >= 5
     for env, row in rows.items():
         saved, listed = pretrained_policy(env)[0], settings_for(row.partition("dqn train")[2])
-        listed.env.workers = saved.settings.env.workers  # the machine's choice, not the recipe's
         for section in ("seed", "env", "network", "output", "agent", "replay"):
             assert getattr(listed, section) == getattr(usable(saved.settings), section)
         assert saved.score >= (random_and_human(env) or (0, 500))[1]
