@@ -56,6 +56,9 @@ class PolicyValue(Network):
             policy = self.range.squash(policy)
         return policy, self.value_head(for_value.float())[:, 0]
 
+    def value_outputs(self) -> list[Tensor]:
+        return list(self.value_head.parameters())
+
     def scores(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         policy, _ = self(obs)
         return self.range.to_env(policy) if self.spec.continuous else policy, memory
@@ -118,4 +121,4 @@ class A3c(RolloutAlgorithm):
     @classmethod
     def describe(cls, settings: RunSettings) -> list[object]:
         workers, rollout = cls.workers(settings), cls.steps_per_round(settings)
-        return [f"{workers} workers, each with those envs and rollouts of {rollout}"]
+        return [f"{workers} workers, each with those envs and rollouts of {rollout}", *super().describe(settings)]

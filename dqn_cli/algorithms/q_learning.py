@@ -260,7 +260,7 @@ class QLearning(ReplayAlgorithm):
 
     @classmethod
     def return_bounds(cls, settings: RunSettings) -> tuple[float, float] | None:
-        return None if cls.normalizes_values(settings) else make_head(settings.output).bounds
+        return None if settings.agent.normalize_values else make_head(settings.output).bounds
 
 
 class QLoss(Loss):

@@ -55,6 +55,12 @@ class RolloutSource(BatchSource):
         self._chosen: dict[str, np.ndarray] = {}
         self._finished: list[np.ndarray] = []  # the fields of a batch, with a row for each transition
         self._minibatches: Iterator[Rows] = iter(())
+        self.in_value_units: Callable[[np.ndarray], np.ndarray] = lambda reward: reward
+
+    @property
+    def next_values(self) -> np.ndarray:
+        """Those that it will bootstrap from, in the network's units. They may be changed in place."""
+        return self._columns["next_value"]
 
     @property
     def is_full(self) -> bool:
@@ -87,9 +93,8 @@ class RolloutSource(BatchSource):
     def finish(self, trace_lambda: float, minibatches: Iterator[Rows]) -> None:
         """Compute the returns, and start the next rollout. All `minibatches` must be sampled before the next `add`."""
         columns, self._filled, self._minibatches = self._columns, 0, minibatches
-        returns = lambda_returns(
-            columns["reward"], columns["discount"], columns["next_value"], columns["ended"], trace_lambda
-        )
+        reward = self.in_value_units(columns["reward"]).astype(np.float32, copy=False)
+        returns = lambda_returns(reward, columns["discount"], columns["next_value"], columns["ended"], trace_lambda)
         fields = columns["obs"], columns["mask"], columns["action"], returns
         self._finished = [field.reshape(self.size, *field.shape[2:]) for field in fields]
         if "idle" in columns:  # batches keep their shapes, so real steps from all over the rollout take these places

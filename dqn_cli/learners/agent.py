@@ -69,7 +69,7 @@ class Agent:
             wiring.target,
             UpdateMetrics(compute.device, self.scaling.value_unit),
             targets_ahead=not updates_run_users_code(settings),  # which may change what a target depends on
-            weighted=type(algorithm).normalizes_values(settings) or (spec.has_idle_steps and bool(wiring.target)),
+            weighted=bool(wiring.target) and (settings.agent.normalize_values or spec.has_idle_steps),
         )
         self.attributes = Attributes(algorithm, compute.device)
 
@@ -77,7 +77,7 @@ class Agent:
         if isinstance(self.algorithm, ReplayAlgorithm):
             return _with_replay(self.algorithm, settings, device, self.clock, self.scaling, self._goals)
         assert isinstance(self.algorithm, RolloutAlgorithm)
-        return _with_rollouts(self.algorithm, settings, device, self.clock)
+        return _with_rollouts(self.algorithm, settings, device, self.clock, self.scaling)
 
     @property
     def replay(self) -> Replay | None:
@@ -159,7 +159,9 @@ def _with_replay(
     return Wiring(source, Actor(algorithm, clock), schedule, own.batch_size, TargetNetwork(algorithm))
 
 
-def _with_rollouts(algorithm: RolloutAlgorithm, settings: Settings, device: torch.device, clock: Clock) -> Wiring:
+def _with_rollouts(
+    algorithm: RolloutAlgorithm, settings: Settings, device: torch.device, clock: Clock, scaling: Scaling
+) -> Wiring:
     own, spec = algorithm.settings, algorithm.spec
 
     def value_of(obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -169,5 +171,7 @@ def _with_rollouts(algorithm: RolloutAlgorithm, settings: Settings, device: torc
         return shifted(obs, spec, own.shift, algorithm.rng)
 
     source = RolloutSource(own.rollout, settings.env.count, spec, own.gamma, device, value_of, augment)
+    source.in_value_units = scaling.reward_in_value_units
+    scaling.rescale_with_networks(source.next_values)
     actor, schedule = RolloutActor(algorithm, clock, source), RolloutSchedule(algorithm, source)
     return Wiring(source, actor, schedule, type(algorithm).observations_held(settings).batch)

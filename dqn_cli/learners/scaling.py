@@ -25,7 +25,7 @@ class Scaling:
         modules = [each for each in vars(algorithm).values() if isinstance(each, nn.Module)]
         self._inputs = InputStatistics(algorithm.network, modules, settings.transfer.freeze)
         self._values = None
-        if type(algorithm).normalizes_values(settings):
+        if settings.agent.normalize_values:
             self._values = ValueScale(algorithm.main_networks(), settings.env.count, settings.agent.gamma)
         self._policy, self._transferred = algorithm.acting_network, bool(settings.transfer.checkpoint)
 
@@ -36,6 +36,16 @@ class Scaling:
     def least_summed_reward(self) -> float:
         """An n-step return ends before any reward below this."""
         return self._values.least_summed_reward if self._values else -math.inf
+
+    def rescale_with_networks(self, values: np.ndarray) -> None:
+        """Keep values that a network gave true when their unit changes."""
+        if self._values:
+            self._values.in_its_unit.append(torch.from_numpy(values))
+
+    def follow_another_process(self) -> None:
+        """Take the unit of values from the shared weights, and never change it."""
+        if self._values:
+            self._values.follows = True
 
     def see(self, experience: Experience, step: int, updates: int) -> None:
         if self._values:

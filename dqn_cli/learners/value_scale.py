@@ -47,7 +47,8 @@ class ValueScale:
         networks, self._gamma = list(dict.fromkeys(networks)), gamma
         # Looked up once, since the unit may creep up at every step.
         self._buffers = [network.get_buffer("largest_return") for network in networks]
-        self._outputs = [weights for network in networks for weights in network.value_outputs()]
+        self.in_its_unit = [weights for network in networks for weights in network.value_outputs()]
+        self.follows = False  # whether another process, which shares the networks, sets the unit
         self._sizes = RewardSizes(envs, gamma)
         self._largest = 0.0  # the networks' `largest_return`, without waiting for the device
         self._reviewed_at, self._reviewed_reward = 0, 0.0
@@ -85,7 +86,9 @@ class ValueScale:
             self._reviewed_at, self._reviewed_reward = sizes.steps, sizes.largest_reward
             self.cap = self._cap_over(ordinary) if (ordinary := sizes.ordinary()) else None
         wanted = float(np.float32(self.cap.largest_return if self.cap else sizes.largest_return))
-        if not self._largest / 1.5 <= wanted <= self._largest:
+        if self.follows:
+            self._read_networks()
+        elif not self._largest / 1.5 <= wanted <= self._largest:
             self._set_unit(wanted, has_learned)
 
     def assume_return(self, size: float) -> None:
@@ -146,7 +149,7 @@ class ValueScale:
         for buffer in self._buffers:
             buffer.fill_(largest)
         if has_learned and 0 < self._largest < STALE_UNIT * largest:
-            for weights in self._outputs:
+            for weights in self.in_its_unit:
                 weights.mul_(self._largest / largest)
         self._largest = largest
 

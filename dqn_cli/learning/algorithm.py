@@ -22,11 +22,12 @@ from dqn_cli.data.logged.variety import Variety
 from dqn_cli.device.compute import Compute
 from dqn_cli.networks.base import Network, trainable
 from dqn_cli.settings.registry import PlugIn, registered, registering
-from dqn_cli.settings.schema import AgentSettings, UnusedSettings
+from dqn_cli.settings.schema import AgentSettings, UnusedSettings, flat_settings
 from dqn_cli.settings.schema import Settings as RunSettings
 from dqn_cli.settings.stored import with_agent_settings
 
 OwnSettings = TypeVar("OwnSettings", bound=AgentSettings)
+_IN_REWARD_UNITS = ("agent.reward_scale", "agent.huber_delta", "agent.munchausen_tau", "output.v_min", "output.v_max")
 
 
 class Loss:
@@ -109,7 +110,7 @@ class Algorithm:
     improves_on_log: ClassVar[bool] = True  # whether it tries to do better than a log did
     values_are_returns: ClassVar[bool] = True  # so that the rewards bound them, and divergence can be detected
     # Keys of its own settings that the config treats specially.
-    transferred_settings: ClassVar[tuple[str, ...]] = ()  # they come with the weights of `transfer.part=all`
+    transferred_settings: ClassVar[tuple[str, ...]] = ("agent.normalize_values",)  # by `transfer.part=all`
     defining_settings: ClassVar[tuple[str, ...]] = ()  # switches whose value a preset's name promises
     fixed_if_zero: ClassVar[tuple[str, ...]] = ("agent.rmsprop_momentum",)  # a resume cannot change them to or from 0
     scalar_loss_settings: ClassVar[tuple[str, ...]] = ()  # giving one replaces a preset's histogram by a scalar output
@@ -176,6 +177,8 @@ class Algorithm:
         """Settings that would have no effect with these, and why. A user who gives one is refused."""
         if not cls.reads_output:
             yield ("output.",), f"it is for a Q network, which agent={settings.agent.name} does not have"
+        if settings.agent.normalize_values:
+            yield ("agent.reward_scale",), "agent.normalize_values finds the scale"
 
     @classmethod
     def conflicts(cls, settings: RunSettings, action_kind: str) -> Iterator[str]:
@@ -185,7 +188,9 @@ class Algorithm:
     @classmethod
     def preset_overrides(cls, settings: RunSettings) -> dict[str, Any]:
         """Values that replace the preset's own, where those would conflict with what the user has set."""
-        return {}
+        actual, plain = (flat_settings(each) for each in (settings, RunSettings(agent=type(settings.agent)())))
+        in_reward_units = any(actual.get(key) != plain.get(key) for key in _IN_REWARD_UNITS)
+        return {"agent.normalize_values": False} if in_reward_units else {}
 
     @classmethod
     def settings_for_log(cls, variety: Variety) -> dict[str, Any]:
@@ -195,7 +200,7 @@ class Algorithm:
     @classmethod
     def describe(cls, settings: RunSettings) -> list[object]:
         """Phrases that describe the agent in the plan printed at the start. Falsy ones are left out."""
-        return []
+        return [settings.agent.normalize_values and "normalised values"]
 
     @classmethod
     def describe_network(cls, settings: RunSettings) -> list[object]:
@@ -212,11 +217,6 @@ class Algorithm:
         return None
 
     @classmethod
-    def normalizes_values(cls, settings: RunSettings) -> bool:
-        """Whether it learns values in a unit that follows the returns seen."""
-        return False
-
-    @classmethod
     def warm_up_steps(cls, settings: RunSettings) -> int:
         """Steps of random play before the first update."""
         return 0
@@ -228,7 +228,8 @@ class Algorithm:
 
     @classmethod
     def advice(cls, settings: RunSettings) -> Advice:
-        return Advice()
+        scaled = settings.agent.normalize_values or settings.agent.clip_reward
+        return Advice(value_scaling="" if scaled else "agent.normalize_values=true")
 
     @classmethod
     def observations_held(cls, settings: RunSettings) -> ObservationsHeld:
@@ -291,7 +292,7 @@ def usable(stored: RunSettings) -> RunSettings:
 def make_network(settings: RunSettings, spec: EnvSpec, compute: Compute) -> Network:
     algorithm = algorithm_of(settings)
     network = algorithm.build_network(settings, spec, compute)
-    if algorithm.normalizes_values(settings):
+    if settings.agent.normalize_values:
         network.largest_return = torch.zeros(())
     return network.ready(settings.transfer.freeze)
 

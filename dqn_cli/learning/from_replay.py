@@ -3,23 +3,19 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from dqn_cli.core.tables import counted
 from dqn_cli.learning.algorithm import Advice, Algorithm, ObservationsHeld, agent_settings, algorithm_of
 from dqn_cli.networks.base import Network
-from dqn_cli.settings.schema import MOST_STEPS, AgentSettings, UnusedSettings, flat_settings, has_env, setting, times
+from dqn_cli.settings.schema import MOST_STEPS, AgentSettings, UnusedSettings, has_env, setting, times
 from dqn_cli.settings.schema import Settings as RunSettings
-
-_IN_REWARD_UNITS = ("agent.reward_scale", "agent.huber_delta", "agent.munchausen_tau", "output.v_min", "output.v_max")
 
 
 class ReplayAlgorithm(Algorithm):
     """`loss` gets a `Batch`. The runner keeps `target_network` following `network`."""
 
-    transferred_settings: ClassVar[tuple[str, ...]] = ("agent.normalize_values",)
     fixed_if_zero = (*Algorithm.fixed_if_zero, "agent.target_every")
 
     @dataclass
@@ -45,11 +41,6 @@ class ReplayAlgorithm(Algorithm):
             1,
             search=times(0.25, 0.5, 2, 4, unless=1),
         )
-        normalize_values: bool = setting(
-            False,
-            "Learn values in tenths of the largest discounted return seen, whatever the rewards' scale",
-            fixed=True,
-        )
 
     settings: Settings
 
@@ -73,18 +64,6 @@ class ReplayAlgorithm(Algorithm):
             yield ("replay.alpha", "replay.beta"), "replay.prioritized is false"
         if not agent.target_every:
             yield ("agent.tau",), "agent.target_every=0 means no target network"
-        if agent.normalize_values:
-            yield ("agent.reward_scale",), "agent.normalize_values finds the scale"
-
-    @classmethod
-    def preset_overrides(cls, settings: RunSettings) -> dict[str, Any]:
-        """Turn off value normalisation if the user has given a setting that is in the rewards' own units."""
-        actual, plain = (flat_settings(each) for each in (settings, RunSettings(agent=type(settings.agent)())))
-        return (
-            {"agent.normalize_values": False}
-            if any(actual.get(key) != plain.get(key) for key in _IN_REWARD_UNITS)
-            else {}
-        )
 
     @classmethod
     def conflicts(cls, settings: RunSettings, action_kind: str) -> Iterator[str]:
@@ -105,7 +84,7 @@ class ReplayAlgorithm(Algorithm):
             f"{agent.n_step}-step",
             has_env(settings) and updates,
             f"batch {agent.batch_size}",
-            agent.normalize_values and "normalised values",
+            *super().describe(settings),
         ]
 
     @classmethod
@@ -117,18 +96,13 @@ class ReplayAlgorithm(Algorithm):
             yield "the target network never syncs", "agent.target_every"
 
     @classmethod
-    def normalizes_values(cls, settings: RunSettings) -> bool:
-        return agent_settings(settings, cls.Settings).normalize_values
-
-    @classmethod
     def warm_up_steps(cls, settings: RunSettings) -> int:
         return agent_settings(settings, cls.Settings).learn_start
 
     @classmethod
     def advice(cls, settings: RunSettings) -> Advice:
-        scaled = cls.normalizes_values(settings) or settings.agent.clip_reward
-        divergence = "a higher agent.target_every", *Advice().divergence
-        return Advice(divergence=divergence, value_scaling="" if scaled else "agent.normalize_values=true")
+        advice = super().advice(settings)
+        return advice._replace(divergence=("a higher agent.target_every", *advice.divergence))
 
     @classmethod
     def observations_held(cls, settings: RunSettings) -> ObservationsHeld:

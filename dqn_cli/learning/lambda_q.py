@@ -76,9 +76,10 @@ class LambdaQ(RolloutAlgorithm):
         """A large batch of envs gets shorter rollouts, so that its policy changes as often, and reuses them less."""
         agent = agent_settings(settings, cls.Settings)
         rollout = max(SHORTEST_ROLLOUT, math.ceil(max(ROLLOUT_SIZE, agent.batch_size) / settings.env.count))
+        overrides = super().preset_overrides(settings)
         if not settings.env.batched or rollout >= agent.rollout:
-            return {}
-        return {"agent.rollout": rollout, "agent.epochs": min(agent.epochs, MOST_EPOCHS)}
+            return overrides
+        return overrides | {"agent.rollout": rollout, "agent.epochs": min(agent.epochs, MOST_EPOCHS)}
 
     @classmethod
     def unused_settings(cls, settings: RunSettings) -> UnusedSettings:
@@ -103,6 +104,7 @@ class LambdaQ(RolloutAlgorithm):
             f"lambda {agent.trace_lambda:g}",
             f"{agent.epochs} epochs per rollout of {agent.rollout}",
             f"batch {agent.batch_size}",
+            *super().describe(settings),
         ]
 
     @classmethod

@@ -199,6 +199,9 @@ class AgentSettings:
     reward_min: float = setting(-1.0, "Lowest clipped reward")
     reward_max: float = setting(1.0, "Highest clipped reward")
     reward_scale: float = setting(1.0, "The learner sees rewards times this, after any clipping", 1e-12, 1e12)
+    normalize_values: bool = setting(
+        False, "Learn values in tenths of the largest discounted return seen, whatever the rewards' scale", fixed=True
+    )
     life_terminal: bool = setting(True, "Atari: a lost life ends the bootstrap")
     max_grad_norm: float | None = setting(None, "Clip the gradient to this norm; null does not clip", 1e-9, 1e9)
     optimizer: str = setting("adam", "Optimiser", choices=OPTIMIZERS, fixed=True)

@@ -2,6 +2,7 @@
 
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -15,8 +16,29 @@ from dqn_cli.networks.base import Network
 from dqn_cli.networks.inputs import RunningNorm
 from dqn_cli.settings.schema import ReplaySettings
 from tests.helpers import one_step, trainer_for, vector_spec
+from tests.runs.known_optima import q_table, trained
 
 NO = np.array([False])
+
+
+class Raise(gym.Env):
+    """Pays 10 and then 35, whatever is done."""
+
+    observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(2)
+
+    def __init__(self, size=1.0):
+        self.size, self.state = size, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        before, self.state = self.state, 1
+        return 1, self.size * (10, 35)[before], bool(before), False, {}
+
+
+gym.register("Raise-v0", Raise, max_episode_steps=10)
 
 
 def fitted(values, envs=8):
@@ -87,6 +109,38 @@ def test_the_unit_is_a_tenth_of_the_largest_return_and_values_survive_its_growth
     scale.see(np.array([-9.0]), NO, True, None)
     assert scale.unit == 1  # 8 + 0.5 * 4, and then a new episode
     torch.testing.assert_close(network.true_scores(obs, obs)[0], before)
+
+
+def test_a_process_that_follows_takes_the_shared_unit_and_leaves_it_alone():
+    network = network_of("a3c")
+    leader, follower = ValueScale([network], 1, 0.5), ValueScale([network], 1, 0.5)
+    follower.follows = True
+    leader.see(np.array([20.0]), NO, True, None)
+    follower.see(np.array([50.0]), NO, True, None)
+    assert follower.unit == leader.unit == network.value_unit().item() == 2
+
+
+def test_a_rollouts_returns_are_in_the_unit_that_holds_when_it_ends():
+    trainer = trainer_for(
+        "env=tests.unit.test_scaling:Raise-v0 agent=pqn env.count=1 "
+        "agent.rollout=2 agent.batch_size=2 agent.gamma=0.5 agent.trace_lambda=0"
+    )
+    trainer.learner.updates = 1  # so the network's values count as learned
+    trainer.learner.algorithm.act_and_value = lambda *_: (np.zeros(1, int), np.float32([4]))
+    trainer.step()  # pays 10, so the unit is 1
+    trainer.step()  # its state is worth 4, and it pays 35 and ends: the largest return is 40, and the unit 4
+    trainer.schedule.take_due()
+    assert sorted(trainer.source.sample(2).returns.tolist()) == [(10 + 0.5 * 4) / 4, 35 / 4]
+
+
+@pytest.mark.parametrize("agent", ["pqn", "sarsa"])
+@pytest.mark.parametrize("size", [1e-4, 1e4])
+def test_agents_without_a_replay_learn_true_values_whatever_the_rewards_scale(agent, size):
+    trainer = trained(
+        f"env=tests.unit.test_scaling:Raise-v0 env.kwargs.size={size:f} agent={agent} agent.gamma=0.5 steps=4000 "
+        "env.count=8 agent.rollout=4 agent.batch_size=16 agent.lr=1e-2 agent.lr_steps=4000"
+    )
+    assert q_table(trainer) / size == pytest.approx(np.array([[27.5, 27.5], [35, 35]]), rel=0.03)
 
 
 def test_sacs_temperature_suits_normalised_values():

@@ -148,8 +148,9 @@ class AsyncTrainer(Trainer):
         seeds = generator(self.settings.seed, f"workers from step {self.clock.steps}")
         for number in range(1, algorithm_of(self.settings).workers(self.settings) + 1):
             settings = replace(self.settings, seed=draw_seed(seeds))
+            kept = self._kept[number - 1]
             try:
-                job = cloudpickle.dumps((settings, self.compute, definitions, self.envs.spec, self._kept[number - 1]))
+                job = cloudpickle.dumps((settings, self.compute, definitions, self.envs.spec, kept, number == 1))
             except Exception as error:
                 raise UserError(
                     f"Your env, wrapper, agent or network cannot be sent to a worker: {first_line(error)}. "

@@ -49,7 +49,7 @@ def _train(channel: Channel) -> None:
     multiprocessing.current_process().authkey, weights = channel.receive()  # torch fetches shared memory with the key
     shared = pickle.loads(weights)  # these pickles come from the parent, and never from a file
     channel.send(None)
-    settings, compute, definitions, spec, kept = pickle.loads(channel.receive())
+    settings, compute, definitions, spec, kept, is_first = pickle.loads(channel.receive())
     definitions.install(settings.env.id)
     with (
         blaming_plug_ins(settings),
@@ -59,6 +59,8 @@ def _train(channel: Channel) -> None:
         learner = trainer.learner
         state = WorkerState(trainer, kept)  # first, since the shared weights must replace any that it loads
         learner.adopt(shared)
+        if not is_first:
+            trainer.agent.scaling.follow_another_process()
         while True:
             while isinstance(message := channel.receive(), bytes):
                 channel.send(cloudpickle.dumps((trainer.change_envs(*pickle.loads(message)), state.take())))
