@@ -92,6 +92,7 @@ def brief(agent):
     """Settings with which a preset does all its kinds of work within 150 steps."""
     replay = "agent.learn_start=30 agent.train_every=6 replay.capacity=64 agent.target_every=25"
     own = {"pqn": "agent.rollout=9", "sarsa": "agent.rollout=9", "drqn": f"{replay} agent.sequence=4 agent.burn_in=2"}
+    own["fast_sac"] = f"{replay} agent.action_entropy_steps=150"
     return f"agent={agent} {BRIEF} {own.get(agent, replay)}" + " agent.epsilon.steps=100" * (
         agent not in (*CONTINUOUS, "bootstrapped")
     )

@@ -19,8 +19,9 @@ TASKS = {  # the settings, and how many trials
     "frozen-lake": ("env=FrozenLake-v1 steps=40000", 24),
     "cartpole": ("env=CartPole-v1 agent=pqn steps=10000", 12),
     "press": (f"{PRESS} steps=4000", 20),
-    "press-pqn-short": (f"{PRESS} agent=pqn steps=8000", 20),
-    "press-pqn": (f"{PRESS} agent=pqn steps=40000", 20),
+    "press-pqn": (f"{PRESS} agent=pqn steps=8000", 20),
+    "acrobot": ("env=Acrobot-v1 agent=pqn steps=20000", 20),
+    "pendulum": ("env=Pendulum-v1 agent=td3 steps=4000", 20),
 }
 SEEDS, EPISODES = range(501, 511), 50
 

@@ -6,11 +6,12 @@ preset:
     agent:
       kind: sac
       loss: mse
-      gamma: 0.98
       target_every: 1
-      tau: 0.01
+      tau: 0.02
       actor_every: 2
-      action_entropy: -0.5 # at -1, a hopper settles for falling forwards
+      action_entropy_start: 0.2 # with less noise at first, a body settles for a poor gait
+      action_entropy: -1.5
+      weight_decay: 0.1
       lr_end_scale: 0.1
   vector:
     env: {count: 4}
@@ -25,4 +26,4 @@ preset:
     agent: {batch_size: 64, lr: 3e-4, train_every: 4, target_every: 4, learn_start: 5_000}
   # The cost of a fall must reach the steps that led to it. Elsewhere, a longer view only slows learning.
   terminating:
-    agent: {gamma: 0.99, n_step: 3}
+    agent: {n_step: 3}

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dqn_cli.core.records import EnvSpec
+from dqn_cli.core.schedules import linear
 from dqn_cli.data.batch import Batch
 from dqn_cli.device.backend import read_back
 from dqn_cli.device.compute import Compute
@@ -26,7 +27,7 @@ from dqn_cli.networks.action_range import ActionRange
 from dqn_cli.networks.base import Network, hidden_precision, trainable
 from dqn_cli.networks.critic import Critic
 from dqn_cli.networks.heads.scalar import td_loss
-from dqn_cli.settings.schema import NetworkSettings, UnusedSettings, setting
+from dqn_cli.settings.schema import MOST_STEPS, NetworkSettings, UnusedSettings, setting
 from dqn_cli.settings.schema import Settings as RunSettings
 
 CRITICS = 2
@@ -37,6 +38,8 @@ ILLEGAL = -1e9  # a logit; minus infinity would make the entropy NaN
 class SoftActorCritic(Network):
     """Continuous actions are in the units of `ActionRange`, except in `scores`."""
 
+    action_entropy: Tensor  # the present target, in a tensor so that a recorded update sees it change
+
     def __init__(self, settings: NetworkSettings, temperature: float, spec: EnvSpec, compute: Compute) -> None:
         super().__init__(settings, spec, compute)
         self.hidden, units = self.last_layers(self.torso.features)
@@ -44,6 +47,7 @@ class SoftActorCritic(Network):
         self.log_alpha = nn.Parameter(torch.full((), math.log(temperature)))
         if spec.continuous:
             self.range = ActionRange(spec)
+            self.register_buffer("action_entropy", torch.zeros(()), persistent=False)
             self.critics = Critic(self, spec.actions, members=CRITICS)
         else:
             self.critics = Critic(self, 0, outputs=spec.actions, members=CRITICS)
@@ -93,7 +97,13 @@ class Sac(ReplayAlgorithm):
             None, "The entropy that it is tuned to hold; null follows `agent.action_entropy`, or is half of the most"
         )
         action_entropy: float = setting(
-            -1.0, "Continuous actions: the target entropy for each entry", -20, 0.6, search=(-1.0, -0.5, 0.0)
+            -1.0, "Continuous actions: the target entropy for each entry", -20, 0.6, search=(-2.0, -1.0, -0.5)
+        )
+        action_entropy_start: float | None = setting(
+            None, "Its value at step 0, from which it moves linearly; null holds it constant", -20, 0.6
+        )
+        action_entropy_steps: int | None = setting(
+            None, "Step at which it reaches `agent.action_entropy`; null is `steps`", 1, MOST_STEPS, run_share=1
         )
         actor_every: int = setting(1, "Updates of the critics per update of the actor", 1, 1000)
 
@@ -105,6 +115,7 @@ class Sac(ReplayAlgorithm):
         self._drawn_action = read_back(
             lambda *inputs: network.range.to_env(network.sample(*inputs)[0]), network.compute
         )
+        self.follow_schedules(0)
 
     @classmethod
     def build_network(cls, settings: RunSettings, spec: EnvSpec, compute: Compute) -> SoftActorCritic:
@@ -119,6 +130,13 @@ class Sac(ReplayAlgorithm):
         actor = [*trainable(network.torso, network.hidden, network.head), network.log_alpha]
         critics = trainable(network.critics) + self.extra_parameters()
         return [Objective(self.loss, critics), Objective(self.actor_loss, actor, "actor", self.settings.actor_every)]
+
+    def follow_schedules(self, step: int) -> None:
+        """Wide noise finds a good gait, and narrow noise then perfects it."""
+        start, end = self.settings.action_entropy_start, self.settings.action_entropy
+        if self.spec.continuous:
+            steps = self.settings.action_entropy_steps or 1
+            self.network.action_entropy.fill_(end if start is None else linear(start, end, steps, step))
 
     def loss(self, batch: Batch) -> Loss:
         """The critics': each is drawn to y = r + gamma * E[min Q_target(s', a') - alpha * log pi(a' | s')]."""
@@ -173,7 +191,7 @@ class Sac(ReplayAlgorithm):
     def _target_entropy(self, mask: Tensor) -> Tensor | float:
         if self.settings.target_entropy is not None:
             return self.settings.target_entropy
-        return self.settings.action_entropy * self.spec.actions if self.spec.continuous else mask.sum(1).log() / 2
+        return self.network.action_entropy * self.spec.actions if self.spec.continuous else mask.sum(1).log() / 2
 
     def act(self, obs: np.ndarray, mask: np.ndarray, step: int) -> np.ndarray:
         """A draw from the policy; uniformly random during the warm-up."""
@@ -191,12 +209,15 @@ class Sac(ReplayAlgorithm):
         yield from agent.unused_td_settings()
         if agent.target_entropy is not None:
             yield ("agent.action_entropy",), "agent.target_entropy is set"
+        elif agent.action_entropy_start is None:
+            yield ("agent.action_entropy_steps",), "agent.action_entropy_start is null"
 
     @classmethod
     def conflicts(cls, settings: RunSettings, action_kind: str) -> Iterator[str]:
         yield from super().conflicts(settings, action_kind)
-        if action_kind != "continuous" and "agent.action_entropy" in settings.provenance.overrides:
-            yield "agent.action_entropy is for continuous actions. Use agent.target_entropy."
+        for key in settings.provenance.overrides:
+            if action_kind != "continuous" and key.startswith("agent.action_entropy"):
+                yield f"{key} is for continuous actions. Use agent.target_entropy."
 
     @classmethod
     def describe(cls, settings: RunSettings) -> list[object]:

@@ -73,7 +73,7 @@ class Learner:
         """Make `count` updates, each on a new batch."""
         if not count:
             return
-        self._set_rates()
+        self._follow_schedules()
         if self.backend.records_sampling and isinstance(source, RecordableSource):
             for done in range(0, count, MOST_PER_GRAPH):
                 self._sample_and_update(source, min(MOST_PER_GRAPH, count - done))
@@ -154,7 +154,8 @@ class Learner:
         for key, optimizer in self._named_optimizers().items():
             optimizer.load_state_dict(state[key])
 
-    def _set_rates(self) -> None:
+    def _follow_schedules(self) -> None:
+        self.algorithm.follow_schedules(self._clock.steps)
         lr = self.lr
         for objective, optimizer in zip(self.objectives, self.optimizers, strict=True):
             optimizer.lr.fill_(lr * objective.lr_scale)

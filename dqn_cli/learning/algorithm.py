@@ -136,6 +136,9 @@ class Algorithm:
         """What each update minimises, in turn."""
         return [Objective(self.loss, trainable(self.network) + self.extra_parameters())]
 
+    def follow_schedules(self, step: int) -> None:
+        """Called before each round of updates. What it changes for `loss` must be a tensor, changed in place."""
+
     def can_prepare_targets(self) -> bool:
         """Whether an update leaves the next one's targets as they were, so that several can be computed at once."""
         return False

@@ -36,25 +36,46 @@ def test_a_chosen_agent_has_the_settings_of_a_typed_one_and_the_env_is_tried_onc
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("env=tests.toy_envs:Aim-v0", (0.99, 3)),
-        ("env=tests.toy_envs:Aim-v0 agent.n_step=2", (0.99, 2)),
-        ("env=Pendulum-v1 env.max_steps=5", (0.98, 1)),  # a time limit is no termination
+        ("env=tests.toy_envs:Aim-v0", 3),
+        ("env=tests.toy_envs:Aim-v0 agent.n_step=2", 2),
+        ("env=Pendulum-v1 env.max_steps=5", 1),  # a time limit is no termination
     ],
 )
 def test_returns_are_longer_where_random_play_ends_an_episode(typed, expected):
-    agent = new_settings(typed.split()).agent
-    assert (agent.gamma, agent.n_step) == expected
+    assert new_settings(typed.split()).agent.n_step == expected
 
 
 @pytest.mark.parametrize(
-    ("typed", "target"),
-    [("agent=sac", -2), ("", -1), ("agent.action_entropy=-3", -6), ("agent.target_entropy=-3", -3)],
+    ("typed", "step", "target"),
+    [
+        ("agent=sac", 500, -2),
+        ("", 0, 0.4),
+        ("", 500, -1.3),
+        ("", 2000, -3),
+        ("agent.action_entropy=-3 agent.action_entropy_start=null", 0, -6),
+        ("agent.action_entropy_steps=500", 500, -3),
+        ("agent.target_entropy=-3", 0, -3),
+    ],
 )
-def test_the_temperature_follows_the_entropys_distance_from_its_target(typed, target):
-    learner = trainer_for(f"{AIM} {typed}").learner  # an action has two entries
+def test_the_temperature_follows_the_entropys_distance_from_its_target(typed, step, target):
+    learner = trainer_for(f"{AIM} steps=1000 {typed}").learner  # an action has two entries
+    learner.algorithm.follow_schedules(step)
     loss = learner.algorithm.actor_loss(transitions([[1.0, 0]], [[5.0, 0]]))
     loss.per_sample.backward()
     assert learner.network.log_alpha.grad.item() == pytest.approx(loss.metrics["entropy"].item() - target, abs=1e-5)
+
+
+@pytest.mark.parametrize("compiled", ["false", pytest.param("true", marks=pytest.mark.long)])
+def test_updates_see_the_target_entropy_move(compiled):
+    brief = f"{AIM} env.count=1 agent.learn_start=2 agent.batch_size=8 compute.compile={compiled}"
+    ends = []
+    for target in (0.6, -20):  # both start from 0.6
+        moving = f"agent.action_entropy_start=0.6 agent.action_entropy={target} agent.action_entropy_steps=40"
+        trainer = trainer_for(f"{brief} {moving}")
+        for _ in range(60):
+            trainer.step()
+        ends.append(trainer.learner.network.log_alpha.item())
+    assert ends[1] < ends[0] - 0.01
 
 
 def test_the_actor_learns_at_every_second_update():
