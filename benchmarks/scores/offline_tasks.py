@@ -1,4 +1,4 @@
-"""Two tasks, each with a rule of thumb, and a writer of their logs. No agent's defaults were tuned on them."""
+"""Tasks, each with a rule of thumb, and a writer of their logs."""
 
 import csv
 from collections.abc import Callable
@@ -61,10 +61,20 @@ def service_when_worn(obs: np.ndarray) -> int:
     return 2 if obs[0] > 60 else 0
 
 
+def swing_up(obs: np.ndarray) -> np.ndarray:
+    """Pump in the energy that the top needs, and balance there. A little too much, and the pendulum spins for good."""
+    height, angle, speed = obs[0], np.arctan2(obs[1], obs[0]), obs[2]
+    surplus = speed**2 / 2 + 15 * (height - 1)
+    pump = -surplus * speed / 2 if abs(speed) > 0.1 else 2
+    return np.clip([-10 * angle - 2 * speed if height > 0.85 else pump], -2, 2)
+
+
 TASKS = {
     "press": Task(f"{__name__}:Press-v0", service_when_worn, 0.1),
     "press-rule-only": Task(f"{__name__}:Press-v0", service_when_worn, 0),
     "reservoir": Task(f"{__name__}:Reservoir-v0", lambda obs: obs[:1] / 6, 0.2),
+    "pendulum": Task("Pendulum-v1", swing_up, 0.1, episodes=100),
+    "pendulum-half-hearted": Task("Pendulum-v1", lambda obs: swing_up(obs) / 2, 0.2, episodes=100),
 }
 
 

@@ -2,6 +2,9 @@
 
 V(s) is an upper expectile of the logged actions' Q values, Q is drawn to r + gamma * V(s'), and the policy imitates
 the log with more weight on its better actions. B is batch.
+
+A small departure from the logged rule, repeated at every step, can carry a policy out of the log's states for good. So
+a continuous policy is tethered to a clone of the rule, as in BCQ (Fujimoto et al., 2019).
 """
 
 from collections.abc import Iterator
@@ -25,6 +28,7 @@ from dqn_cli.settings.schema import Settings as RunSettings
 
 MOST_WEIGHT = 100.0
 CLIMB_BY_VARIETY, MOST_CLIMB = 16, 2.0  # wider noise in the log shows Q's slope further out
+REACH = 2.0
 
 
 def expectile_loss(error: Tensor, expectile: float) -> Tensor:
@@ -32,14 +36,41 @@ def expectile_loss(error: Tensor, expectile: float) -> Tensor:
     return torch.where(error > 0, expectile, 1 - expectile) * error.square()
 
 
-class IqlNetwork(PolicyNetwork):
-    """The policy, two critics and the value share nothing."""
+class Tether(nn.Module):
+    """Holds actions, in the units of `ActionRange`, to within `reach` times the log's noise of its rule."""
 
-    def __init__(self, settings: NetworkSettings, spec: EnvSpec, compute: Compute) -> None:
+    held: Tensor
+
+    def __init__(self, like: PolicyNetwork, reach: float) -> None:
+        super().__init__()
+        self.rule, self._reach = Critic(like, 0, like.spec.actions), reach
+        self.noise = nn.Parameter(torch.zeros(like.spec.actions))  # the logged actions' mean distance from the rule
+        self.register_buffer("held", torch.tensor(True))
+
+    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
+        rule, reach = self.rule(obs), self._reach * self.noise.abs()
+        return torch.where(self.held, action.minimum(rule + reach).maximum(rule - reach), action)
+
+    def loss(self, obs: Tensor, taken: Tensor) -> Tensor:
+        miss = self.rule(obs) - taken
+        return (miss.square() + (self.noise - miss.detach().abs()).square()).mean(1)
+
+
+class IqlNetwork(PolicyNetwork):
+    """The policy, two critics, the value and the tether share nothing."""
+
+    def __init__(self, settings: NetworkSettings, reach: float | None, spec: EnvSpec, compute: Compute) -> None:
         super().__init__(settings, spec, compute)
         sizes = (spec.actions, 1) if spec.continuous else (0, spec.actions)
         self.critics = nn.ModuleList(Critic(self, *sizes) for _ in range(2))
         self.value = Critic(self, 0)
+        self.tether = Tether(self, reach) if spec.continuous and reach is not None else None
+
+    def untethered(self, obs: Tensor) -> Tensor:
+        return super().forward(obs)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.untethered(obs) if self.tether is None else self.tether(obs, self.untethered(obs))
 
     def action_values(self, obs: Tensor, action: Tensor) -> Tensor:
         """[B, critics]"""
@@ -54,6 +85,7 @@ class IqlNetwork(PolicyNetwork):
 @register_agent("iql")
 class ImplicitQLearning(Imitation):
     preset = "iql"
+    transferred_settings = (*Imitation.transferred_settings, "agent.reach")
     network: IqlNetwork
     target_network: IqlNetwork
 
@@ -70,22 +102,32 @@ class ImplicitQLearning(Imitation):
             3.0, "How much more the better actions are imitated; 0 clones the log", 0, 100, search=times(0.3, 3)
         )
         climb: float = setting(0.0, "Continuous actions: how hard the policy also follows Q's slope", 0, 100)
+        reach: float | None = setting(
+            None,
+            "Continuous actions: how far it may go from the logged rule, in the log's noise; null is any distance",
+            0,
+            1000,
+            fixed=True,
+        )
 
     settings: Settings
 
     @classmethod
     def build_network(cls, settings: RunSettings, spec: EnvSpec, compute: Compute) -> IqlNetwork:
-        return IqlNetwork(settings.network, spec, compute)
+        return IqlNetwork(settings.network, agent_settings(settings, cls.Settings).reach, spec, compute)
+
+    def tether_switch(self) -> Tensor | None:
+        return None if self.network.tether is None else self.network.tether.held
 
     def loss(self, batch: Batch) -> Loss:
-        """The three losses reach separate weights, so one step on their sum serves."""
+        """The losses reach separate weights, so one step on their sum serves."""
         network, settings = self.network, self.settings
         with torch.no_grad():
             y = batch.reward + batch.discount * network.value(batch.next_obs)[:, 0]
             target_q = self.target_network.action_values(batch.obs, batch.action).amin(1)
         with network.fitting():
             q, advantage = network.action_values(batch.obs, batch.action), target_q - network.value(batch.obs)[:, 0]
-            outputs = network(batch.obs)
+            outputs = network.untethered(batch.obs)
         centred = advantage.detach() - advantage.detach().mean()
         spread = (centred.square().mean() + 1e-12).sqrt()  # as the unit of advantages, it makes no reward scale matter
         weights = (settings.greed * centred / spread).exp().clamp(max=MOST_WEIGHT)
@@ -95,11 +137,15 @@ class ImplicitQLearning(Imitation):
             taken = network.range.to_units(batch.action)
             scale = (taken - taken.mean(0)).square().mean() / taken.shape[1]
             actor_loss = actor_loss - settings.climb * scale * (own_value - target_q) / spread
-        return (
+        loss = (
             Loss((q - y[:, None]).square().sum(1), value=target_q, error=y - q[:, 0])
             .plus("value_loss", expectile_loss(advantage, settings.expectile))
             .plus("actor_loss", actor_loss)
         )
+        if network.range is None or network.tether is None:
+            return loss
+        with network.fitting():
+            return loss.plus("behaviour_loss", network.tether.loss(batch.obs, network.range.to_units(batch.action)))
 
     @classmethod
     def settings_for_log(cls, variety: Variety) -> dict[str, Any]:
@@ -107,13 +153,14 @@ class ImplicitQLearning(Imitation):
         return (
             {"agent.greed": 0.0, "agent.expectile": 0.5}
             if variety.is_narrow
-            else {"agent.climb": round(min(MOST_CLIMB, CLIMB_BY_VARIETY * variety.share), 2)}
+            else {"agent.climb": round(min(MOST_CLIMB, CLIMB_BY_VARIETY * variety.share), 2), "agent.reach": REACH}
         )
 
     @classmethod
     def conflicts(cls, settings: RunSettings, action_kind: str) -> Iterator[str]:
-        if action_kind != "continuous" and "agent.climb" in settings.provenance.overrides:
-            yield "agent.climb would have no effect: it is for continuous actions. Leave it out."
+        for key in ("agent.climb", "agent.reach"):
+            if action_kind != "continuous" and key in settings.provenance.overrides:
+                yield f"{key} would have no effect: it is for continuous actions. Leave it out."
         yield from super().conflicts(settings, action_kind)
 
     @classmethod

@@ -139,6 +139,10 @@ class Algorithm:
     def follow_schedules(self, step: int) -> None:
         """Called before each round of updates. What it changes for `loss` must be a tensor, changed in place."""
 
+    def tether_switch(self) -> Tensor | None:
+        """The acting network's flag that holds it near a log's rule, if it has one. No loss may read it."""
+        return None
+
     def can_prepare_targets(self) -> bool:
         """Whether an update leaves the next one's targets as they were, so that several can be computed at once."""
         return False

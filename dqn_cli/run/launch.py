@@ -117,7 +117,7 @@ def _announce(trainer: Trainer, spec: EnvSpec, findings: Findings, run: RunFolde
 
 def _evaluator(trainer: Trainer) -> Evaluator:
     if isinstance(trainer, OfflineTrainer):
-        return OffPolicyEvaluator(trainer.log, trainer.held_out, trainer.compute.device)
+        return OffPolicyEvaluator(trainer.estimator, trainer.compute.device)
     return MatchEvaluator() if trainer.envs.spec.two_player else EpisodeEvaluator(trainer.compute, trainer.placement)
 
 

@@ -106,6 +106,44 @@ def test_continuous_actions_get_iql_which_finds_the_peak_that_cloning_does_not()
     assert [run.policy.act([0.0]).item() for run in runs] == pytest.approx([1, 0], abs=0.3)
 
 
+def bandit(peak):
+    """The logged rule is 0, with noise of 0.1. Each decision is an episode."""
+    rng = np.random.default_rng(0)
+    x, action = rng.uniform(-1, 1, 600), rng.normal(0, 0.1, 600)
+    return write(episode=range(600), x=x, action=action, reward=-abs(action - peak), terminated=[1] * 600)
+
+
+def test_the_tether_holds_an_action_to_its_reach_and_fits_the_rule_and_its_noise():
+    network = OfflineTrainer(settings_for(f"data={bandit(1)} {SMALL} agent.reach=3"), Compute()).learner.network
+    tether, obs = network.tether, torch.zeros(3, 1, 1)
+    tether.rule.head.weight.data.zero_()
+    set_bias(tether.rule.head, 0.5)
+    tether.noise.data.fill_(0.1)
+    actions = torch.tensor([[-1.0], [0.6], [1.0]])
+    assert tether(obs, actions)[:, 0].tolist() == pytest.approx([0.2, 0.6, 0.8])
+    assert tether.loss(obs, actions).tolist() == pytest.approx([1.5**2 + 1.4**2, 0.1**2, 0.5**2 + 0.4**2])
+
+
+@pytest.mark.parametrize(
+    ("typed", "is_held"), [("", False), ("agent.reach=2", True), ("data.held_out=0", True)], ids=str
+)
+def test_the_last_policy_goes_free_if_a_model_finds_that_better_and_no_reach_was_typed(typed, is_held):
+    run = dqn_cli.train(f"data={bandit(1)}", "steps=150", "eval.every=0", *f"{SMALL} {typed}".split())
+    assert run.policy.network.tether.held == is_held
+    assert (run.policy.act([0.0]).item() < 0.18) == is_held  # twice the mean distance is 0.16
+
+
+def test_a_run_that_is_extended_is_tethered_again_and_learns_as_an_unbroken_one(dqn):
+    settings = f"data={bandit(1)} {SMALL} agent.lr_steps=100 eval.every=0 checkpoint.every=70"
+    dqn(f"train {settings} steps=100 name=whole")
+    dqn(f"train {settings} steps=60 name=parts")
+    assert not dqn_cli.load_policy("parts").network.tether.held
+    dqn("train --resume parts steps=100")
+    assert dqn_cli.load_policy("checkpoints/parts/step-70").network.tether.held
+    whole, parts = (dqn_cli.load_policy(name).network.state_dict() for name in ("whole", "parts"))
+    assert all(torch.equal(whole[key], parts[key]) for key in whole)
+
+
 def test_caution_follows_the_variety_of_the_log(dqn, monkeypatch):
     monkeypatch.setattr("dqn_cli.data.logged.variety.UPDATES", 150)
     rng, cautions = np.random.default_rng(0), []

@@ -1,8 +1,12 @@
 """The slower variations of tests/runs/test_learning.py: more presets, more layers, pixels, and the controls."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import dqn_cli
+from benchmarks.scores.offline_tasks import TASKS, write_log
 from tests.runs.known_optima import (
     ACTOR_CRITIC,
     AIM,
@@ -62,3 +66,9 @@ def test_the_cue_cannot_be_recalled_without_memory():
 )
 def test_agents_learn_from_pixels(agent):
     assert mean_score(trained(f"{BEACON} {agent}")) >= 0.95
+
+
+def test_a_policy_from_a_good_pendulum_log_does_not_spin():
+    write_log(TASKS["pendulum"], Path("log.csv"))
+    run = dqn_cli.train("data=log.csv", "eval.every=0")
+    assert dqn_cli.evaluate(run, 30, env="Pendulum-v1")["mean"] > -200

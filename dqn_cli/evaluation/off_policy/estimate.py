@@ -9,16 +9,14 @@ import torch
 from dqn_cli.core.tables import score_text
 from dqn_cli.data.logged.dataset import Dataset
 from dqn_cli.data.logged.held_out import LEAST_EPISODES
-from dqn_cli.evaluation.off_policy.evidence import Evidence, Finding, half_width
+from dqn_cli.evaluation.off_policy.evidence import LEAST_EFFECTIVE_ROWS, Evidence, Finding
 from dqn_cli.evaluation.off_policy.features import Features, Seen, shown_to
-from dqn_cli.evaluation.off_policy.fitted_q import Rows, fitted_q
+from dqn_cli.evaluation.off_policy.fitted_q import by_fitted_q
 from dqn_cli.evaluation.off_policy.simulation import Simulator, can_simulate
 from dqn_cli.evaluation.off_policy.support import Neighbours
 from dqn_cli.policy import Policy
 
 LEAST_HELD_OUT, LEAST_SUPPORT = 3, 0.9
-RIDGES = (0.1, 1.0, 10.0)
-LEAST_EFFECTIVE_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -59,18 +57,15 @@ class Estimator:
                 reason=f"it needs {LEAST_HELD_OUT} episodes that the policy was not trained on, and has "
                 f"{evidence.episodes}. A run holds out data.held_out of a log of {LEAST_EPISODES} or more episodes",
             )
-        here, action = shown_to(policy, log, evidence.rows, progress), torch.from_numpy(log.action[evidence.rows])
-        features = Features(log.spec, here, action)
-        neighbours = Neighbours(features, here, action, log.spec.continuous)
+        here, features, neighbours = self._compared_with_log(policy, progress)
         tried = neighbours.tried(here).double()
         support = float(tried.mean())  # among the log's states
         if support < LEAST_SUPPORT:
             return replace(result, support=support, reason=_too_little(support))
 
-        found = self._by_fitted_q(policy, features, here, tried, progress)
+        found = by_fitted_q(evidence, policy, features, here, tried, progress)
         if can_simulate(evidence):
-            self._simulator = self._simulator or Simulator(evidence, progress)
-            played = self._simulator.play(policy, neighbours, progress)
+            played = self._play(policy, neighbours, progress)
             found = played if self._doubt(found) else found if self._doubt(played) else reconciled(found, played)
         result = replace(result, support=float(np.clip(found.support, 0, support)))
         if reason := self._doubt(found):
@@ -78,32 +73,21 @@ class Estimator:
         interval = (found.mean - found.half_width, found.mean + found.half_width)
         return replace(result, mean=found.mean, interval=interval, method=found.method)
 
-    def _by_fitted_q(
-        self, policy: Policy, features: Features, here: Seen, tried: torch.Tensor, progress: Callable[[], None]
-    ) -> Finding:
-        """With the smallest ridge whose result does not hang on a few rows."""
-        evidence, log = self._evidence, self._evidence.log
-        rows, goes_on = evidence.rows, evidence.goes_on
-        logged = features(here, torch.from_numpy(log.action[rows]))
-        following = torch.zeros_like(logged)
-        if goes_on.any():
-            after = shown_to(policy, log, rows[goes_on], progress, following=True)
-            following[goes_on] = features(after, after.action)
-        reward, first = torch.from_numpy(log.reward[rows]).double(), shown_to(policy, log, evidence.starts, progress)
-        summed = torch.stack([reward, tried, torch.ones_like(reward)], 1)
-        known = Rows(logged, following, torch.from_numpy(evidence.ended | goes_on), summed)
-        starts, running = features(first, first.action), torch.from_numpy(evidence.running)
-        for size in RIDGES:
-            ridge = torch.full_like(starts[0], size)
-            ridge[0] = 1e-9  # the constant is free
-            if (fit := fitted_q(known, starts, running, ridge)).effective_rows >= LEAST_EFFECTIVE_ROWS:
-                break
-        mean, tried_steps, steps = fit.values.tolist()
-        # From how much each episode moves the result, and from the spread over first states.
-        variance = np.square(np.bincount(evidence.episode, fit.influence.numpy())).sum()
-        variance += float(fit.start_values.var()) / len(starts)
-        half = half_width(variance, len(np.unique(evidence.episode)))
-        return Finding("fitted-Q", mean, half, steps, tried_steps / (steps or 1), fit.effective_rows)
+    def simulate(self, policy: Policy, progress: Callable[[], None] = lambda: None) -> Finding | None:
+        """What the model alone makes of a policy, however doubtful. None where the log allows no model."""
+        if self._evidence.episodes < LEAST_HELD_OUT or not can_simulate(self._evidence):
+            return None
+        return self._play(policy, self._compared_with_log(policy, progress)[2], progress)
+
+    def _compared_with_log(self, policy: Policy, progress: Callable[[], None]) -> tuple[Seen, Features, Neighbours]:
+        log, rows = self._evidence.log, self._evidence.rows
+        here, action = shown_to(policy, log, rows, progress), torch.from_numpy(log.action[rows])
+        features = Features(log.spec, here, action)
+        return here, features, Neighbours(features, here, action, log.spec.continuous)
+
+    def _play(self, policy: Policy, neighbours: Neighbours, progress: Callable[[], None]) -> Finding:
+        self._simulator = self._simulator or Simulator(self._evidence, progress)
+        return self._simulator.play(policy, neighbours, progress)
 
     def _doubt(self, found: Finding) -> str | None:
         """Why it is not to be given, if it is not."""
@@ -114,9 +98,9 @@ class Estimator:
         # With some slack: can an episode last that long, and can the log's rewards add up to that?
         rewards, steps = self._evidence.log.reward, found.steps
         lowest, highest = float(rewards.min()) * steps, float(rewards.max()) * steps
-        slack = 0.1 * max(abs(lowest), abs(highest)) + 1e-9
+        below, above = (0.1 * abs(each) + 0.005 * (highest - lowest) + 1e-9 for each in (lowest, highest))
         is_possible = (
-            0.5 < steps < 1.25 * self._evidence.running.sum() and lowest - slack <= found.mean <= highest + slack
+            0.5 < steps < 1.25 * self._evidence.running.sum() and lowest - below <= found.mean <= highest + above
         )
         if not is_possible:
             return "the policy strays so far from the log that the fit gives impossible values"

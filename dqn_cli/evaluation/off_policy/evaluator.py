@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import torch
 
-from dqn_cli.data.logged.dataset import Dataset
 from dqn_cli.evaluation.base import Evaluation, Evaluator
 from dqn_cli.evaluation.off_policy.estimate import Estimate, Estimator
 from dqn_cli.policy import Policy
@@ -12,8 +11,8 @@ from dqn_cli.store.policy_file import PolicyFile
 
 
 class OffPolicyEvaluator(Evaluator):
-    def __init__(self, log: Dataset, held_out: Dataset, device: torch.device) -> None:
-        self._estimator, self._device = Estimator(log, held_out), device
+    def __init__(self, estimator: Estimator, device: torch.device) -> None:
+        self._estimator, self._device = estimator, device
         self.latest: Estimate | None = None
 
     def evaluate(self, saved: PolicyFile, progress: Callable[[], None]) -> Evaluation:

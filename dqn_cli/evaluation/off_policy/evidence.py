@@ -7,6 +7,7 @@ import numpy as np
 from dqn_cli.data.logged.dataset import UNKNOWN, Dataset
 
 MOST_ROWS, MOST_STARTS = 30_000, 5_000
+LEAST_EFFECTIVE_ROWS = 25
 
 
 class Evidence:

@@ -3,11 +3,18 @@
 It sums undiscounted rewards over a finite horizon. N is rows, D features, K quantities summed, and H the horizon.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from dqn_cli.evaluation.off_policy.evidence import LEAST_EFFECTIVE_ROWS, Evidence, Finding, half_width
+from dqn_cli.evaluation.off_policy.features import Features, Seen, shown_to
+from dqn_cli.policy import Policy
+
+RIDGES = (0.1, 1.0, 10.0)
 MOST_TIMES = 100  # steps of the horizon at which the rows' influence is measured
 
 
@@ -59,3 +66,30 @@ def fitted_q(rows: Rows, starts: Tensor, running: Tensor, ridge: Tensor) -> Fit:
 
 def _unleveraged(solved: Tensor, features: Tensor) -> Tensor:
     return (1 - (solved * features).sum(1)).clamp(min=0.1)
+
+
+def by_fitted_q(
+    evidence: Evidence, policy: Policy, features: Features, here: Seen, tried: Tensor, progress: Callable[[], None]
+) -> Finding:
+    """With the smallest ridge whose result does not hang on a few rows."""
+    log, rows, goes_on = evidence.log, evidence.rows, evidence.goes_on
+    logged = features(here, torch.from_numpy(log.action[rows]))
+    following = torch.zeros_like(logged)
+    if goes_on.any():
+        after = shown_to(policy, log, rows[goes_on], progress, following=True)
+        following[goes_on] = features(after, after.action)
+    reward, first = torch.from_numpy(log.reward[rows]).double(), shown_to(policy, log, evidence.starts, progress)
+    summed = torch.stack([reward, tried, torch.ones_like(reward)], 1)
+    known = Rows(logged, following, torch.from_numpy(evidence.ended | goes_on), summed)
+    starts, running = features(first, first.action), torch.from_numpy(evidence.running)
+    for size in RIDGES:
+        ridge = torch.full_like(starts[0], size)
+        ridge[0] = 1e-9  # the constant is free
+        if (fit := fitted_q(known, starts, running, ridge)).effective_rows >= LEAST_EFFECTIVE_ROWS:
+            break
+    mean, tried_steps, steps = fit.values.tolist()
+    # From how much each episode moves the result, and from the spread over first states.
+    variance = np.square(np.bincount(evidence.episode, fit.influence.numpy())).sum()
+    variance += float(fit.start_values.var()) / len(starts)
+    half = half_width(variance, len(np.unique(evidence.episode)))
+    return Finding("fitted-Q", mean, half, steps, tried_steps / (steps or 1), fit.effective_rows)

@@ -4,18 +4,21 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from dqn_cli.core.errors import UserError
-from dqn_cli.core.randomness import global_state, restore_globals, seed_globals
+from dqn_cli.core.randomness import global_state, globals_preserved, restore_globals, seed_globals
 from dqn_cli.core.records import EnvSpec, Finished, State
 from dqn_cli.core.schedules import periods_between
 from dqn_cli.data.logged.held_out import episode_hashes, split_log
 from dqn_cli.data.logged.loading import load_dataset
 from dqn_cli.device.compute import Compute
+from dqn_cli.evaluation.off_policy.estimate import Estimator
 from dqn_cli.learners.metrics import Metrics
 from dqn_cli.learners.offline_agent import OfflineAgent
 from dqn_cli.learning.algorithm import agent_settings
 from dqn_cli.learning.from_replay import ReplayAlgorithm
+from dqn_cli.policy import Policy
 from dqn_cli.run.reporting.health import Health
 from dqn_cli.run.trainer import Trainer
 from dqn_cli.settings.schema import Settings
@@ -44,6 +47,8 @@ class OfflineTrainer(Trainer):
         self.health = Health(settings)
         self.health.largest_reward = float(np.abs(agent.source.reward).max())
         self._named_unsaved = set[str]()
+        self.estimator = Estimator(self.log, self.held_out)
+        self._tether = None if "agent.reach" in settings.provenance.overrides else agent.algorithm.tether_switch()
 
     def step(self) -> list[Finished]:
         if not self.clock.steps:  # not sooner, since the weights may come from another run
@@ -52,7 +57,20 @@ class OfflineTrainer(Trainer):
             self.learner.update(self.source, 1)
         self.clock.steps += 1
         self.learner.sync_target(periods_between(self._target_every, self.steps - 1, self.steps))
+        if self._tether is not None:
+            self._tether.fill_(True)
+            if self.steps == self.settings.steps:
+                self._untether_if_better(self._tether)
         return []
+
+    def _untether_if_better(self, tether: Tensor) -> None:
+        """Only a model can tell: fitted-Q does not see a policy leave the log's states."""
+        device = self.compute.device
+        with globals_preserved(device):
+            if held := self.estimator.simulate(Policy(self.policy_file(), device)):
+                tether.fill_(False)
+                free = self.estimator.simulate(Policy(self.policy_file(), device))
+                tether.fill_(not (free and free.mean > held.mean + held.half_width))
 
     def take_means(self) -> Metrics:
         return self.learner.metrics.take_means()
