@@ -54,6 +54,14 @@ preset:
     compute: {split: true}
     log: {every: 5_000}
     eval: {every: 1_000_000}
+  # For a run of over a million steps. A longer view learns later, and ends higher.
+  atari_long:
+    output: {v_max: 100}
+    replay: {capacity: 1_000_000}
+    agent:
+      gamma: 0.99
+      lr_end_scale: 0.1
+      epsilon: {end: 0.002}
   CartPole-v1:
     steps: 50_000
     agent: {lr: 4e-3, tau: 0.3, lr_end_scale: 0.02}

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dqn_cli.config.composing import compose_choice
-from dqn_cli.config.keys import Layer, Sourced, all_fields, as_data, fields_with, layer_of, unknown_key
+from dqn_cli.config.interpolation import interpolated
+from dqn_cli.config.keys import Layer, Sourced, all_fields, as_data, fields_with, layer_of, to_settings, unknown_key
+from dqn_cli.config.length import planned_steps
 from dqn_cli.config.search_path import SHIPPED, SearchPath
 from dqn_cli.config.trust import check_trusted
 from dqn_cli.core.errors import UserError, suggest
@@ -24,7 +26,8 @@ from dqn_cli.store.policy_file import find_policy
 
 _UNTUNED = ("untuned", "untuned_vector", "untuned_planes", "untuned_image")
 _TWO_PLAYER = ("two_player", "two_player_vector", "two_player_planes")
-FAMILIES = ("base", "vector", "planes", "image", "atari", "atari_ram", "terminating", *_UNTUNED, *_TWO_PLAYER)
+_ATARI = ("atari", "atari_long", "atari_ram")
+FAMILIES = ("base", "vector", "planes", "image", *_ATARI, "terminating", *_UNTUNED, *_TWO_PLAYER)
 _NETWORK_SWITCHES = ("output.distribution", "output.noisy", "network.memory")
 
 
@@ -94,11 +97,13 @@ def defining_keys(agents: list[str], search: SearchPath) -> list[str]:
     return [key for key in keys if any(key in layer for layer in layers)]
 
 
-def tuning(preset: Preset, env_id: str, kind: EnvKind | None, search: SearchPath) -> Layer:
+def tuning(preset: Preset, env_id: str, kind: EnvKind | None, search: SearchPath, is_long: bool = False) -> Layer:
     """The sections that apply to an env. Without its kind, only those that apply whatever it is."""
     family = kind and kind.family
     name, stock = registration(env_id).id.removeprefix("ALE/"), is_stock(env_id)
     families = ["image", "atari"] if family == "atari" else [family] if family else []
+    if is_long:
+        families.append("atari_long")
     if family == "vector" and atari_arguments(env_id):
         families.append("atari_ram")
     if kind and kind.terminating:
@@ -115,7 +120,7 @@ def tuning(preset: Preset, env_id: str, kind: EnvKind | None, search: SearchPath
         for section in ("base", *families, *untuned, *ids):
             for key, each in sections.get(section, {}).items():
                 # The package's defaults give way to a user's preset, and its tuning is not for a namesake env.
-                gives_way = section in untuned and key in tuned and not tuned[key].shipped
+                gives_way = section in (*untuned, "atari_long") and key in tuned and not tuned[key].shipped
                 if not (each.shipped and (gives_way or (section in ids and not stock))):
                     tuned[key] = each
     return tuned
@@ -127,6 +132,8 @@ def tuning_for_run(
     """All that lies under the `given` values, of which `asked` is made."""
     _check_sections(preset, asked)
     tuned = tuning(preset, asked.env.id, kind, search)
+    if kind.family == "atari" and "atari_long" in preset.sections:
+        tuned = _for_length(planned_steps(asked, given), tuned, tuning(preset, asked.env.id, kind, search, True))
     # A tuned histogram is only a way to learn one value. It gives way to another head, loss or scale of rewards.
     others = ("output.distribution", "agent.clip_reward", "agent.reward_", *algorithm_of(asked).scalar_loss_settings)
     if _has_histogram(tuned) and not _has_histogram(given) and any(key.startswith(others) for key in given):
@@ -136,6 +143,14 @@ def tuning_for_run(
     if asked.transfer.checkpoint is not None:
         tuned |= _transferred(asked, kind.family, tuned, root, given)
     return tuned
+
+
+def _for_length(planned: int, usual: Layer, long: Layer) -> Layer:
+    """A run that is to outlast the preset's own takes the `long` tuning, and its rate falls over the whole of it."""
+    if planned <= (to_settings(interpolated({"steps": usual["steps"]}, strict=False)).steps or planned):
+        return usual
+    rate = long.get("agent.lr_steps")
+    return long | as_data({"agent.lr_steps": planned}, "follows the run's length") if rate and rate.shipped else long
 
 
 def _transferred(asked: Settings, family: str, tuned: Layer, root: Path, given: Layer) -> Layer:
