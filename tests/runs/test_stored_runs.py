@@ -46,7 +46,8 @@ def test_a_stored_run_plays_and_goes_on_as_its_own_release_did(dqn, run):
     dqn(f"eval --checkpoint {name} --episodes 1 --max-steps 5")
     stored = flatten(yaml.safe_load(Path(f"logs/{name}/config.yaml").read_text()))
     unstretched = " ".join(f"{key}={stored[key]}" for key in SCHEDULES if stored.get(key))  # as that release left them
-    assert "not exact" not in dqn(f"train --resume {name} steps=150 log.every=50 {unstretched}").err
+    resume = f"train --resume {name} steps=150 log.every=50 compute.precision=fp32"  # bf16 rounds as the CPU has it
+    assert "not exact" not in dqn(f"{resume} {unstretched}").err
     assert series(name, "train/epsilon")[: len(before)] == before
     assert series(name, "train/loss")[-1] == (150, pytest.approx(LOSSES[run], rel=1e-3))
 

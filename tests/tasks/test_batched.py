@@ -84,7 +84,7 @@ def test_a_sequence_gives_no_weight_to_a_reset():
 @pytest.mark.parametrize("mode", MODES)
 def test_a_rollout_holds_only_real_steps(mode):
     settings = "agent=pqn agent.rollout=30 agent.batch_size=8 agent.gamma=0.5 agent.trace_lambda=1"
-    trainer = stepped(f"{COUNTERS} {SMALL} {settings} env.kwargs.mode={mode}", 30)
+    trainer = stepped(f"{COUNTERS} {SMALL} {settings} agent.normalize_values=false env.kwargs.mode={mode}", 30)
     trainer.source.finish(1.0, iter([slice(None)]))
     batch = trainer.source.sample(120)
     env, count = batch.obs[:, -1].T
