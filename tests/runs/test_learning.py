@@ -131,7 +131,7 @@ def test_quantile_agents_recover_the_return_distribution(agent):
     assert q_table(trainer) == pytest.approx(np.array(Q_STAR), rel=0.05)
 
 
-@pytest.mark.parametrize("env", ["Aim-v0", "Lock-v0 env.kwargs.masked=true"])
+@pytest.mark.parametrize("env", ["Aim-v0", "Lock-v0 env.kwargs.masked=true agent.entropy=0.3"])
 @pytest.mark.long
 def test_the_actor_critic_rule_learns_each_kind_of_action(env):
     assert mean_score(trained(f"{ACTOR_CRITIC} env=tests.toy_envs:{env}")) >= 0.95
