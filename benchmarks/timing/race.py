@@ -19,6 +19,8 @@ from matplotlib.figure import Figure
 from benchmarks.runs import metrics, start_dqn
 from benchmarks.timing.contestants import Remote, Theirs
 from benchmarks.timing.speed import SB3_ATARI, WARM_UP
+from dqn_cli.config.layers import new_settings
+from dqn_cli.settings.schema import learning_settings
 from dqn_cli.store.folders import RunFolders
 from dqn_cli.study.figure import COLOURS
 from dqn_cli.study.published import random_and_human
@@ -32,6 +34,12 @@ def stock_steps_per_second(env):
     with closing(Remote(Theirs, f"ALE/{env}", **SB3_ATARI)) as remote:
         remote.ask("train", WARM_UP + 64)
         return remote.steps_per_second(1000)
+
+
+def usual_tuning(env):
+    """The settings of a run that is given no length. The time limit is not to make this a long one."""
+    usual, long = (learning_settings(new_settings([f"env={env}", "agent=fast", *each])) for each in ([], ["steps=1e9"]))
+    return {key: value for key, value in usual.items() if value != long[key] and "." in key}
 
 
 def time_to_human(env, settings, name):
@@ -91,6 +99,7 @@ if __name__ == "__main__":
     )
     envs, seeds, folder = given.pop("env").split(","), given.pop("seed").split(","), time.strftime("race-%m%d-%H%M%S")
     print("| Game | Stock DQN, minutes | `fast`, minutes (steps) | Times sooner | Goal |\n|---|---|---|---|---|")
-    met = [race(env, seeds, " ".join(map("=".join, given.items())), float(given["minutes"]), folder) for env in envs]
+    typed = {env: " ".join(f"{key}={value}" for key, value in (usual_tuning(env) | given).items()) for env in envs}
+    met = [race(env, seeds, typed[env], float(given["minutes"]), folder) for env in envs]
     draw(envs, seeds, folder)
     sys.exit(not all(met))
