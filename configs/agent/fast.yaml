@@ -48,6 +48,8 @@ preset:
       train_every: 32
       target_every: 32
       tau: 0.06
+      act_with_target: false
+      policy_average: 0.02
       lr: 1.2e-3
       weight_decay: 0.15
       epsilon: {end: 0.004} # held, so about one step in 70 is random

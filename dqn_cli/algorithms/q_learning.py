@@ -3,6 +3,7 @@
 Read `target` and `loss` for the update. B is batch, A actions, and K the head's numbers for each action: 1 in DQN.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,6 +36,7 @@ class QLearning(ReplayAlgorithm):
     preset, reads_output, has_memory = "dqn", True, True
     scalar_loss_settings = TD_KEYS
     defining_settings = ("agent.double", "agent.munchausen")
+    fixed_if_zero = (*ReplayAlgorithm.fixed_if_zero, "agent.policy_average")
     network: QNetwork
     target_network: QNetwork
 
@@ -50,6 +52,9 @@ class QLearning(ReplayAlgorithm):
         act_with_target: bool = setting(
             False, "The target network plays and is the policy: with a low `tau`, an average", fixed=True
         )
+        policy_average: float = setting(
+            0.0, "The policy is an average of the weights over about this last share of the updates", 0, 1
+        )
         sequence: int = setting(16, "With `network.memory`: steps learned from in each replayed sequence", 1, 10_000)
         burn_in: int = setting(8, "With `network.memory`: steps before them that only fill the memory", 0, 10_000)
         epsilon: VariedEpsilonSettings = field(default_factory=VariedEpsilonSettings)
@@ -58,7 +63,8 @@ class QLearning(ReplayAlgorithm):
 
     def __init__(self, settings: Settings, network: QNetwork, envs: int, rng: np.random.Generator) -> None:
         super().__init__(settings, network, envs, rng)
-        acting = self.acting_network = self.target_network if settings.act_with_target else network
+        acting = self.target_network if settings.act_with_target else network
+        acting = self.acting_network = copy.deepcopy(network).requires_grad_(False) if self.averaged_share() else acting
         self._q_values = read_back(acting.q_values, network.compute)
         if settings.epsilon.repeat > 1:
             self.held, self.held_for = np.zeros((envs, self.spec.actions)), np.zeros((envs, 1), np.int64)
@@ -158,6 +164,9 @@ class QLearning(ReplayAlgorithm):
         scores = persistent_greedy(q_values, self.held, self.held_for, chances, settings.repeat, self.rng)
         return best_legal(scores, mask, groups)
 
+    def averaged_share(self) -> float:
+        return self.settings.policy_average
+
     def observe(self, ended: np.ndarray) -> None:
         if self.network.memory_size:
             self.memory[:] = np.where(ended[:, None], 0, self._next_memory)
@@ -203,6 +212,8 @@ class QLearning(ReplayAlgorithm):
                 "agent.double and agent.munchausen do not combine: a Munchausen target averages over actions, so there "
                 "is no greedy choice for the online network to make. Set one of them to false."
             )
+        if agent.act_with_target and agent.policy_average:
+            yield "agent.act_with_target and agent.policy_average each choose the weights that play. Leave one out."
         if agent.advantage_learning and (agent.munchausen or not head.target_is_returns):
             yield (
                 "agent.advantage_learning does not combine with Munchausen, which widens the gaps itself, or with C51, "
@@ -222,6 +233,8 @@ class QLearning(ReplayAlgorithm):
         off = super().preset_overrides(settings) | ({"replay.prioritized": False} if settings.network.memory else {})
         if agent.munchausen or not make_head(settings.output).target_is_returns:
             off["agent.advantage_learning"] = 0.0
+        if agent.act_with_target and agent.policy_average:  # the one that the user has set stays
+            off |= {"agent.act_with_target": False, "agent.policy_average": 0.0}
         return off | ({"agent.loss": "huber"} if agent.huber_delta != 1 else {})
 
     @classmethod
@@ -233,7 +246,7 @@ class QLearning(ReplayAlgorithm):
             agent.double and "double",
             agent.munchausen and "Munchausen",
             agent.advantage_learning and "advantage learning",
-            agent.act_with_target and "acting by averaged weights",
+            (agent.act_with_target or agent.policy_average) and "acting by averaged weights",
         ]
 
     @classmethod

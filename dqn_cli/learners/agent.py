@@ -22,11 +22,11 @@ from dqn_cli.device.compute import Compute
 from dqn_cli.learners.actor import Actor, RolloutActor
 from dqn_cli.learners.attributes import Attributes, move_attributes
 from dqn_cli.learners.backends import make_backend
+from dqn_cli.learners.following import TargetNetwork
 from dqn_cli.learners.learner import Learner, make_optimizers
 from dqn_cli.learners.metrics import UpdateMetrics
 from dqn_cli.learners.scaling import Scaling
 from dqn_cli.learners.schedule import PeriodicSchedule, RolloutSchedule, UpdateSchedule
-from dqn_cli.learners.target import TargetNetwork
 from dqn_cli.learning.algorithm import algorithm_of, make_network, updates_run_users_code
 from dqn_cli.learning.from_replay import ReplayAlgorithm
 from dqn_cli.learning.from_rollouts import RolloutAlgorithm
@@ -93,8 +93,8 @@ class Agent:
     def start_from(self, weights: State) -> None:
         """Replace some or all of a new network's weights."""
         self.algorithm.network.load_state_dict(weights, strict=False)
-        if self.learner.target:
-            self.learner.target.mix_in(1)
+        for follower in filter(None, (self.learner.target, self.learner.average)):
+            follower.mix_in(1)
 
     def state_dict(self) -> State:
         """Without the acting weights, which the policy file holds, and the replay."""

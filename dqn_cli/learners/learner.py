@@ -14,8 +14,8 @@ from dqn_cli.core.records import State
 from dqn_cli.core.schedules import Clock, linear
 from dqn_cli.data.batch import BaseBatch, Batch, BatchSource, RecordableSource
 from dqn_cli.device.backend import Backend, Field
+from dqn_cli.learners.following import AveragedPolicy, TargetNetwork
 from dqn_cli.learners.metrics import UpdateMetrics
-from dqn_cli.learners.target import TargetNetwork
 from dqn_cli.learning.algorithm import Algorithm, Loss, Objective
 from dqn_cli.learning.optimizer import Optimizer
 
@@ -51,6 +51,7 @@ class Learner:
         With `weighted`, a batch's weights count even if its source has no priorities.
         """
         self.algorithm, self.network, self.backend, self.target = algorithm, algorithm.network, backend, target
+        self.average = AveragedPolicy(algorithm) if algorithm.averaged_share() else None
         self.objectives = [objective for objective, _ in optimizers]
         self.optimizers = [optimizer for _, optimizer in optimizers]
         self.metrics = metrics or UpdateMetrics(backend.compute.device)
@@ -77,13 +78,15 @@ class Learner:
         if self.backend.records_sampling and isinstance(source, RecordableSource):
             for done in range(0, count, MOST_PER_GRAPH):
                 self._sample_and_update(source, min(MOST_PER_GRAPH, count - done))
-            return
-        most = self._updates_per_sample(source) if count > 1 else 1
-        for done in range(0, count, most):
-            if (together := min(most, count - done)) == 1:
-                self._update_once(source)
-            else:
-                self._update_from_one_sample(source, together)
+        else:
+            most = self._updates_per_sample(source) if count > 1 else 1
+            for done in range(0, count, most):
+                if (together := min(most, count - done)) == 1:
+                    self._update_once(source)
+                else:
+                    self._update_from_one_sample(source, together)
+        if self.average:
+            self.average.follow(count, self.updates)
 
     def sync_target(self, count: int = 1) -> None:
         """Move the target network as `count` syncs would."""
@@ -136,12 +139,11 @@ class Learner:
 
     def state_dict(self) -> State:
         """Without the weights of the network that acts, which the policy file holds."""
-        other = self._network_that_does_not_act()
         return {
             "updates": self.updates,
             "backend": self.backend.state_dict(),
             "metrics": self.metrics.state_dict(),
-            "target": None if other is None else other.state_dict(),
+            **{key: network.state_dict() for key, network in self._networks_that_do_not_act().items()},
             **{key: optimizer.state_dict() for key, optimizer in self._named_optimizers().items()},
         }
 
@@ -149,8 +151,8 @@ class Learner:
         self.updates = state["updates"]
         self.backend.load_state_dict(state["backend"])
         self.metrics.load_state_dict(state["metrics"])
-        if (other := self._network_that_does_not_act()) is not None:
-            other.load_state_dict(state["target"])
+        for key, network in self._networks_that_do_not_act().items():
+            network.load_state_dict(state[key])
         for key, optimizer in self._named_optimizers().items():
             optimizer.load_state_dict(state[key])
 
@@ -236,9 +238,10 @@ class Learner:
         batch = batch_class(*tensors[:own], extras=dict(zip(extras, tensors[own:], strict=True)))
         return self.gradient_step(batch, due, prioritized)
 
-    def _network_that_does_not_act(self) -> nn.Module | None:
-        algorithm = self.algorithm
-        return next((each for each in algorithm.main_networks() if each is not algorithm.acting_network), None)
+    def _networks_that_do_not_act(self) -> dict[str, nn.Module]:
+        """By their keys in a checkpoint. "target" holds the online network where that one does not act."""
+        others = [each for each in self.algorithm.main_networks() if each is not self.algorithm.acting_network]
+        return dict(zip(("target", "beside_target"), others, strict=False))
 
     def _named_optimizers(self) -> dict[str, Optimizer]:
         names = ["optimizer", *(f"{objective.name}_optimizer" for objective in self.objectives[1:])]

@@ -13,8 +13,8 @@ from dqn_cli.data.replay import Transitions
 from dqn_cli.device.compute import Compute
 from dqn_cli.learners.actor import Actor
 from dqn_cli.learners.agent import Agent, Wiring
+from dqn_cli.learners.following import TargetNetwork
 from dqn_cli.learners.schedule import PeriodicSchedule
-from dqn_cli.learners.target import TargetNetwork
 from dqn_cli.learning.from_replay import ReplayAlgorithm
 from dqn_cli.settings.schema import Settings
 

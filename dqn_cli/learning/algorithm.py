@@ -162,8 +162,12 @@ class Algorithm:
         """The chance of a random action."""
         return 0.0
 
+    def averaged_share(self) -> float:
+        """Unless 0, `acting_network` is kept an average of `network` over about this last share of the updates."""
+        return 0.0
+
     def main_networks(self) -> list[Network]:
-        """The network, and the target network if it has one."""
+        """The network, and any copies that follow it."""
         return [self.network]
 
     def extras(self) -> list[nn.Module | nn.Parameter]:

@@ -54,6 +54,12 @@ def test_the_fast_preset_resumes_exactly_on_atari(dqn):
     resumes_exactly(dqn, f"env=Breakout-v5 env.count=2 {brief('fast')} eval.every=0", 101, 240)
 
 
+@pytest.mark.parametrize("more", ["", "agent.normalize_values=true compute.device_replay=true"])
+def test_an_averaged_policy_resumes_exactly(dqn, more):
+    resumes_exactly(dqn, f"env=CartPole-v1 env.count=3 {brief('dqn')} agent.policy_average=0.5 {more}")
+    assert "agent.policy_average" in dqn("train --resume parts steps=200 agent.policy_average=0", code=2).err
+
+
 SWITCHES = [
     ["env=CartPole-v1", "env=tests.toy_envs:Doors-v0", "env=tests.toy_envs:Beacon-v0 env.history=2"],
     ["", "network.layers=16N-tanh", "network.layers=4C3s2-relu-8N-relu", "network=impala"],

@@ -10,9 +10,9 @@ from dqn_cli.core.schedules import Clock
 from dqn_cli.data.batch import Batch, BatchSource
 from dqn_cli.device.backend import Backend
 from dqn_cli.device.compute import Compute
+from dqn_cli.learners.following import TargetNetwork
 from dqn_cli.learners.learner import Learner, make_optimizers
 from dqn_cli.learners.metrics import MOST_UNREAD, UpdateMetrics
-from dqn_cli.learners.target import TargetNetwork
 from dqn_cli.networks.q_network import QNetwork
 from dqn_cli.settings.schema import NetworkSettings, OutputSettings
 from tests.helpers import trainer_for, vector_spec

@@ -7,7 +7,6 @@ from dqn_cli.core.records import State
 
 def migrate_state(state: State) -> State:
     agent, tally = dict(state["agent"]), dict(state["tally"])
-    agent.setdefault("target", None)  # algorithms that learn from rollouts have none
     agent["source"] = agent.pop("rollout", {})
     if agent["source"] and "mask" not in agent["source"]:  # format 1 kept none; this broadcasts to all actions
         agent["source"] = {**agent["source"], "mask": torch.ones(1, 1, 1, dtype=torch.bool)}
