@@ -6,6 +6,7 @@ Read `target` and `loss` for the update. B is batch, A actions, and K the head's
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class QLearning(ReplayAlgorithm):
     fixed_if_zero = (*ReplayAlgorithm.fixed_if_zero, "agent.policy_average")
     network: QNetwork
     target_network: QNetwork
+    acting_network: QNetwork
 
     @dataclass
     class Settings(TdSettings, ReplayAlgorithm.Settings):
@@ -63,15 +65,19 @@ class QLearning(ReplayAlgorithm):
 
     def __init__(self, settings: Settings, network: QNetwork, envs: int, rng: np.random.Generator) -> None:
         super().__init__(settings, network, envs, rng)
-        acting = self.target_network if settings.act_with_target else network
-        acting = self.acting_network = copy.deepcopy(network).requires_grad_(False) if self.averaged_share() else acting
-        self._q_values = read_back(acting.q_values, network.compute)
+        if settings.policy_average:
+            self.acting_network = copy.deepcopy(network).requires_grad_(False)
+        elif settings.act_with_target:
+            self.acting_network = self.target_network
+        self._q_values = read_back(partial(self._by_players, lambda own, obs: own.q_values(obs)), network.compute)
         if settings.epsilon.repeat > 1:
             self.held, self.held_for = np.zeros((envs, self.spec.actions)), np.zeros((envs, 1), np.int64)
         if network.memory_size:
             self.memory = np.zeros((envs, network.memory_size), np.float32)
             self._next_memory = self.memory.copy()
-            self._q_and_memory = read_back(lambda *inputs: torch.cat(acting.scores(*inputs), 1), network.compute)
+            self._q_and_memory = read_back(
+                partial(self._by_players, lambda own, *inputs: torch.cat(own.scores(*inputs), 1)), network.compute
+            )
 
     @classmethod
     def build_network(cls, settings: RunSettings, spec: EnvSpec, compute: Compute) -> QNetwork:
@@ -155,6 +161,13 @@ class QLearning(ReplayAlgorithm):
             return self._explore(lambda: self._q_values(obs), mask, epsilon)
         q, self._next_memory[:] = np.split(self._q_and_memory(obs, self.memory), [self.spec.actions], 1)
         return self._explore(lambda: q, mask, epsilon)
+
+    def _by_players(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        """Beside an average, the newest weights play half of the envs: their changes from step to step explore."""
+        if not self.settings.policy_average or len(inputs[0]) == 1:
+            return function(self.acting_network, *inputs)
+        first, second = zip(*(each.chunk(2) for each in inputs), strict=True)
+        return torch.cat([function(self.acting_network, *first), function(self.network, *second)])
 
     def _explore(self, q_values: Callable[[], np.ndarray], mask: np.ndarray, epsilon: float) -> np.ndarray:
         settings, groups = self.settings.epsilon, self.spec.groups

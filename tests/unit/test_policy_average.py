@@ -32,13 +32,16 @@ def test_it_changes_no_update_and_reaches_the_optimal_values():
 
 
 @pytest.mark.usefixtures("plain_defaults")
-def test_it_acts_and_is_the_saved_policy():
-    trainer = trainer_for(f"{COUNT} agent.policy_average=0.1 agent.learn_start=0 agent.epsilon.start=0")
+@pytest.mark.parametrize("memory", [0, 4])
+@pytest.mark.parametrize("actions", [[1], [1, 0], [1, 1, 0]])
+def test_it_plays_half_of_the_envs_and_is_the_saved_policy(actions, memory):
+    greedy, envs = "agent.learn_start=0 agent.epsilon.start=0", len(actions)
+    trainer = trainer_for(f"{COUNT} agent.policy_average=0.1 {greedy} env.count={envs} network.memory={memory}")
     algorithm = trainer.learner.algorithm
-    for network in (algorithm.network, algorithm.target_network):
-        constant(network, [1.0, 0])
+    constant(algorithm.network, [1.0, 0])
+    constant(algorithm.target_network, [0.0, 2])
     constant(algorithm.acting_network, [0.0, 1])
-    assert trainer.agent.actor.act(np.ones((1, 1, 1), np.float32), np.ones((1, 2), bool)) == 1
+    assert trainer.agent.actor.act(np.ones((envs, 1, 1), np.float32), np.ones((envs, 2), bool)).tolist() == actions
     assert Policy(trainer.policy_file()).q_values([1]).tolist() == [0, 1]
 
 
