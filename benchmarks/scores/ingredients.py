@@ -21,7 +21,7 @@ CHANGES = {
     "Plain values": "output.distribution=scalar",
     "Random actions of one step": "agent.epsilon.repeat=1",
     "No advantage learning": "agent.advantage_learning=0",
-    "Playing by the newest weights": "agent.policy_average=0",
+    "Playing by the newest weights": "agent.act_with_target=false",
 }
 
 

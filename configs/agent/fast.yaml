@@ -48,10 +48,8 @@ preset:
       train_every: 32
       target_every: 32
       tau: 0.06
-      act_with_target: false
-      policy_average: 0.04
+      policy_average: 0.05
       lr: 1.2e-3
-      lr_end_scale: 0.5 # the average removes the noise that a lower rate would
       weight_decay: 0.15
       epsilon: {end: 0.004} # held, so about one step in 70 is random
     compute: {split: true}
@@ -63,7 +61,7 @@ preset:
     replay: {capacity: 1_000_000}
     agent:
       gamma: 0.99
-      lr_end_scale: 0.25
+      lr_end_scale: 0.1
       epsilon: {end: 0.002}
   CartPole-v1:
     steps: 50_000

@@ -6,7 +6,6 @@ Read `target` and `loss` for the update. B is batch, A actions, and K the head's
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,6 @@ class QLearning(ReplayAlgorithm):
     fixed_if_zero = (*ReplayAlgorithm.fixed_if_zero, "agent.policy_average")
     network: QNetwork
     target_network: QNetwork
-    acting_network: QNetwork
 
     @dataclass
     class Settings(TdSettings, ReplayAlgorithm.Settings):
@@ -52,10 +50,10 @@ class QLearning(ReplayAlgorithm):
             0.0, "Lower a target by this share of its action's gap to the best", 0, 0.99
         )
         act_with_target: bool = setting(
-            False, "The target network plays and is the policy: with a low `tau`, an average", fixed=True
+            False, "The target network plays, and is the policy unless `policy_average` is set", fixed=True
         )
         policy_average: float = setting(
-            0.0, "The policy is an average of the weights over about this last share of the updates", 0, 1
+            0.0, "The saved policy is an average of the weights over about this last share of the updates", 0, 1
         )
         sequence: int = setting(16, "With `network.memory`: steps learned from in each replayed sequence", 1, 10_000)
         burn_in: int = setting(8, "With `network.memory`: steps before them that only fill the memory", 0, 10_000)
@@ -65,19 +63,16 @@ class QLearning(ReplayAlgorithm):
 
     def __init__(self, settings: Settings, network: QNetwork, envs: int, rng: np.random.Generator) -> None:
         super().__init__(settings, network, envs, rng)
-        if settings.policy_average:
-            self.acting_network = copy.deepcopy(network).requires_grad_(False)
-        elif settings.act_with_target:
-            self.acting_network = self.target_network
-        self._q_values = read_back(partial(self._by_players, lambda own, obs: own.q_values(obs)), network.compute)
+        acting = self.target_network if settings.act_with_target else network
+        # An average does not play in training: the changes of quicker weights explore, and some games need that.
+        self.acting_network = copy.deepcopy(network).requires_grad_(False) if settings.policy_average else acting
+        self._q_values = read_back(acting.q_values, network.compute)
         if settings.epsilon.repeat > 1:
             self.held, self.held_for = np.zeros((envs, self.spec.actions)), np.zeros((envs, 1), np.int64)
         if network.memory_size:
             self.memory = np.zeros((envs, network.memory_size), np.float32)
             self._next_memory = self.memory.copy()
-            self._q_and_memory = read_back(
-                partial(self._by_players, lambda own, *inputs: torch.cat(own.scores(*inputs), 1)), network.compute
-            )
+            self._q_and_memory = read_back(lambda *inputs: torch.cat(acting.scores(*inputs), 1), network.compute)
 
     @classmethod
     def build_network(cls, settings: RunSettings, spec: EnvSpec, compute: Compute) -> QNetwork:
@@ -162,13 +157,6 @@ class QLearning(ReplayAlgorithm):
         q, self._next_memory[:] = np.split(self._q_and_memory(obs, self.memory), [self.spec.actions], 1)
         return self._explore(lambda: q, mask, epsilon)
 
-    def _by_players(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        """Beside an average, the newest weights play half of the envs: their changes from step to step explore."""
-        if not self.settings.policy_average or len(inputs[0]) == 1:
-            return function(self.acting_network, *inputs)
-        first, second = zip(*(each.chunk(2) for each in inputs), strict=True)
-        return torch.cat([function(self.acting_network, *first), function(self.network, *second)])
-
     def _explore(self, q_values: Callable[[], np.ndarray], mask: np.ndarray, epsilon: float) -> np.ndarray:
         settings, groups = self.settings.epsilon, self.spec.groups
         chances = settings.of_each_env(epsilon, len(mask))
@@ -225,8 +213,6 @@ class QLearning(ReplayAlgorithm):
                 "agent.double and agent.munchausen do not combine: a Munchausen target averages over actions, so there "
                 "is no greedy choice for the online network to make. Set one of them to false."
             )
-        if agent.act_with_target and agent.policy_average:
-            yield "agent.act_with_target and agent.policy_average each choose the weights that play. Leave one out."
         if agent.advantage_learning and (agent.munchausen or not head.target_is_returns):
             yield (
                 "agent.advantage_learning does not combine with Munchausen, which widens the gaps itself, or with C51, "
@@ -246,8 +232,6 @@ class QLearning(ReplayAlgorithm):
         off = super().preset_overrides(settings) | ({"replay.prioritized": False} if settings.network.memory else {})
         if agent.munchausen or not make_head(settings.output).target_is_returns:
             off["agent.advantage_learning"] = 0.0
-        if agent.act_with_target and agent.policy_average:  # the one that the user has set stays
-            off |= {"agent.act_with_target": False, "agent.policy_average": 0.0}
         return off | ({"agent.loss": "huber"} if agent.huber_delta != 1 else {})
 
     @classmethod
@@ -259,7 +243,8 @@ class QLearning(ReplayAlgorithm):
             agent.double and "double",
             agent.munchausen and "Munchausen",
             agent.advantage_learning and "advantage learning",
-            (agent.act_with_target or agent.policy_average) and "acting by averaged weights",
+            agent.act_with_target and "acting by the target",
+            agent.policy_average and "an averaged policy",
         ]
 
     @classmethod

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from dqn_cli.core.errors import UserError
 from dqn_cli.policy import Policy
-from tests.helpers import settings_for, trainer_for
+from tests.helpers import trainer_for
 from tests.unit.test_agents import COUNT, constant
 from tests.unit.test_learner import STATES, Table, learner_of
 
@@ -32,28 +31,11 @@ def test_it_changes_no_update_and_reaches_the_optimal_values():
 
 
 @pytest.mark.usefixtures("plain_defaults")
-@pytest.mark.parametrize("memory", [0, 4])
-@pytest.mark.parametrize("actions", [[1], [1, 0], [1, 1, 0]])
-def test_it_plays_half_of_the_envs_and_is_the_saved_policy(actions, memory):
-    greedy, envs = "agent.learn_start=0 agent.epsilon.start=0", len(actions)
-    trainer = trainer_for(f"{COUNT} agent.policy_average=0.1 {greedy} env.count={envs} network.memory={memory}")
+def test_it_is_the_saved_policy_and_does_not_play():
+    trainer = trainer_for(f"{COUNT} agent.policy_average=0.1 agent.learn_start=0 agent.epsilon.start=0")
     algorithm = trainer.learner.algorithm
-    constant(algorithm.network, [1.0, 0])
-    constant(algorithm.target_network, [0.0, 2])
+    for network in (algorithm.network, algorithm.target_network):
+        constant(network, [1.0, 0])
     constant(algorithm.acting_network, [0.0, 1])
-    assert trainer.agent.actor.act(np.ones((envs, 1, 1), np.float32), np.ones((envs, 2), bool)).tolist() == actions
+    assert trainer.agent.actor.act(np.ones((1, 1, 1), np.float32), np.ones((1, 2), bool)) == 0
     assert Policy(trainer.policy_file()).q_values([1]).tolist() == [0, 1]
-
-
-@pytest.mark.parametrize(
-    ("typed", "expected"),
-    [("env=Pong-v5 agent.act_with_target=true", (True, 0)), ("env=CartPole-v1 agent.policy_average=0.1", (False, 0.1))],
-)
-def test_a_presets_choice_of_weights_gives_way_to_the_users(typed, expected):
-    agent = settings_for(f"agent=fast {typed}").agent
-    assert (agent.act_with_target, agent.policy_average) == expected
-
-
-def test_both_choices_together_are_refused():
-    with pytest.raises(UserError, match="Leave one out"):
-        settings_for("env=CartPole-v1 agent.act_with_target=true agent.policy_average=0.1")
