@@ -65,7 +65,7 @@ class QLearning(ReplayAlgorithm):
         super().__init__(settings, network, envs, rng)
         acting = self.target_network if settings.act_with_target else network
         # An average does not play in training: the changes of quicker weights explore, and some games need that.
-        self.acting_network = copy.deepcopy(network).requires_grad_(False) if settings.policy_average else acting
+        self.saved_network = copy.deepcopy(network).requires_grad_(False) if settings.policy_average else acting
         self._q_values = read_back(acting.q_values, network.compute)
         if settings.epsilon.repeat > 1:
             self.held, self.held_for = np.zeros((envs, self.spec.actions)), np.zeros((envs, 1), np.int64)

@@ -97,7 +97,7 @@ class Agent:
             follower.mix_in(1)
 
     def state_dict(self) -> State:
-        """Without the acting weights, which the policy file holds, and the replay."""
+        """Without the weights that the policy file holds, and the replay."""
         return {
             **self.learner.state_dict(),
             "steps": self.clock.steps,

@@ -17,7 +17,7 @@ class Attributes:
         modules = [module for network in networks for module in network.modules()]
         saved_elsewhere = [algorithm.settings, algorithm.rng, *(each for one in networks for each in _tensors(one))]
         self._algorithm, self._modules = algorithm, modules
-        self._acting = network_saver(algorithm.acting_network)
+        self._policy = network_saver(algorithm.saved_network)
         self._saver = Saver(algorithm, excluded=saved_elsewhere, weights_elsewhere=modules, all_arrays=True)
 
     def snapshot(self) -> Snapshot:
@@ -25,9 +25,9 @@ class Attributes:
         self.unsaved = snapshot.unsaved
         return snapshot
 
-    def of_acting_network(self) -> State:
+    def of_saved_network(self) -> State:
         """What a policy needs besides the weights. It is empty unless the network has a module of the user's."""
-        return self._acting.snapshot().changes
+        return self._policy.snapshot().changes
 
     def state_dict(self) -> State:
         return self.snapshot().changes

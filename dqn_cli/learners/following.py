@@ -64,7 +64,7 @@ class AveragedPolicy(_Follower):
     """Its span grows with the run, so it neither lags at the start nor needs to know when the run will end."""
 
     def __init__(self, algorithm: Algorithm) -> None:
-        super().__init__(algorithm, "acting_network")
+        super().__init__(algorithm, "saved_network")
 
     def follow(self, count: int, updates: int) -> None:
         """After a round of `count` updates, which has brought their number to `updates`."""

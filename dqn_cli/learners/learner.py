@@ -138,12 +138,12 @@ class Learner:
             own.data = common
 
     def state_dict(self) -> State:
-        """Without the weights of the network that acts, which the policy file holds."""
+        """Without the weights that the policy file holds."""
         return {
             "updates": self.updates,
             "backend": self.backend.state_dict(),
             "metrics": self.metrics.state_dict(),
-            **{key: network.state_dict() for key, network in self._networks_that_do_not_act().items()},
+            **{key: network.state_dict() for key, network in self._networks_besides_the_policy().items()},
             **{key: optimizer.state_dict() for key, optimizer in self._named_optimizers().items()},
         }
 
@@ -151,7 +151,7 @@ class Learner:
         self.updates = state["updates"]
         self.backend.load_state_dict(state["backend"])
         self.metrics.load_state_dict(state["metrics"])
-        for key, network in self._networks_that_do_not_act().items():
+        for key, network in self._networks_besides_the_policy().items():
             network.load_state_dict(state[key])
         for key, optimizer in self._named_optimizers().items():
             optimizer.load_state_dict(state[key])
@@ -238,9 +238,9 @@ class Learner:
         batch = batch_class(*tensors[:own], extras=dict(zip(extras, tensors[own:], strict=True)))
         return self.gradient_step(batch, due, prioritized)
 
-    def _networks_that_do_not_act(self) -> dict[str, nn.Module]:
-        """By their keys in a checkpoint. "target" holds the online network where that one does not act."""
-        others = [each for each in self.algorithm.main_networks() if each is not self.algorithm.acting_network]
+    def _networks_besides_the_policy(self) -> dict[str, nn.Module]:
+        """By their keys in a checkpoint. "target" holds the online network where that one is not the policy."""
+        others = [each for each in self.algorithm.main_networks() if each is not self.algorithm.saved_network]
         return dict(zip(("target", "beside_target"), others, strict=False))
 
     def _named_optimizers(self) -> dict[str, Optimizer]:

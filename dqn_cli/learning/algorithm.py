@@ -118,7 +118,7 @@ class Algorithm:
     def __init__(self, settings: AgentSettings, network: Network, envs: int, rng: np.random.Generator) -> None:
         self.settings, self.network, self.envs, self.rng = settings, network, envs, rng
         self.spec: EnvSpec = network.spec
-        self.acting_network = network  # the network that is saved as the policy
+        self.saved_network = network  # the policy, which is evaluated, played and exported
 
     @classmethod
     def build_network(cls, settings: RunSettings, spec: EnvSpec, compute: Compute) -> Network:
@@ -140,7 +140,7 @@ class Algorithm:
         """Called before each round of updates. What it changes for `loss` must be a tensor, changed in place."""
 
     def tether_switch(self) -> Tensor | None:
-        """The acting network's flag that holds it near a log's rule, if it has one. No loss may read it."""
+        """The saved network's flag that holds it near a log's rule, if it has one. No loss may read it."""
         return None
 
     def can_prepare_targets(self) -> bool:
@@ -163,7 +163,7 @@ class Algorithm:
         return 0.0
 
     def averaged_share(self) -> float:
-        """Unless 0, `acting_network` is kept an average of `network` over about this last share of the updates."""
+        """Unless 0, `saved_network` is kept an average of `network` over about this last share of the updates."""
         return 0.0
 
     def main_networks(self) -> list[Network]:

@@ -49,7 +49,7 @@ class ReplayAlgorithm(Algorithm):
         self.target_network = copy.deepcopy(network).requires_grad_(False) if settings.target_every else network
 
     def main_networks(self) -> list[Network]:
-        return list(dict.fromkeys([self.network, self.target_network, self.acting_network]))
+        return list(dict.fromkeys([self.network, self.target_network, self.saved_network]))
 
     @classmethod
     def sequence_steps(cls, settings: RunSettings) -> int:

@@ -137,8 +137,8 @@ class Trainer:
 
     def policy_file(self) -> PolicyFile:
         self.learner.check_finite()
-        weights = self.learner.algorithm.acting_network.state_dict()
-        kept: State = {"wrappers": self.envs.learned(), "attributes": self.agent.attributes.of_acting_network()}
+        weights = self.learner.algorithm.saved_network.state_dict()
+        kept: State = {"wrappers": self.envs.learned(), "attributes": self.agent.attributes.of_saved_network()}
         kept["trained_on"] = self._demonstrations.hashes if self._demonstrations else None
         return PolicyFile(self.settings, self.envs.spec, weights, self.steps, None, **kept)
 
@@ -179,7 +179,7 @@ class Trainer:
         state = checkpoint.state
         if self._demonstrations:
             self._demonstrations.load_state_dict(state["log"])
-        self.agent.algorithm.acting_network.load_state_dict(checkpoint.policy.weights)
+        self.agent.algorithm.saved_network.load_state_dict(checkpoint.policy.weights)
         self.agent.load_state_dict(state["agent"])
         self.statistics.load_state_dict(state["tally"])
         self.health.load_state_dict(state["health"])

@@ -28,7 +28,7 @@ class WorkerState:
         self._steps_left = steps_between_snapshots(agent.size + (env.size if env else 0))
         return {
             "agent": agent.changes,
-            "network": attributes.of_acting_network(),
+            "network": attributes.of_saved_network(),
             "env": env and env.state,
             "wrappers": envs.learned(),
         }

@@ -83,8 +83,8 @@ class OfflineTrainer(Trainer):
 
     def policy_file(self) -> PolicyFile:
         self.learner.check_finite()
-        weights = self.learner.algorithm.acting_network.state_dict()
-        kept: State = {"attributes": self.agent.attributes.of_acting_network(), "trained_on": self._trained_on}
+        weights = self.learner.algorithm.saved_network.state_dict()
+        kept: State = {"attributes": self.agent.attributes.of_saved_network(), "trained_on": self._trained_on}
         return PolicyFile(self.settings, self.log.spec, weights, self.steps, None, **kept)
 
     def envs_closed(self) -> AbstractContextManager[None]:  # type: ignore[override]
@@ -101,7 +101,7 @@ class OfflineTrainer(Trainer):
         self.agent.source.check_unchanged(state["agent"]["source"])
 
     def restore(self, checkpoints: Checkpoints, checkpoint: Checkpoint) -> None:
-        self.agent.algorithm.acting_network.load_state_dict(checkpoint.policy.weights)
+        self.agent.algorithm.saved_network.load_state_dict(checkpoint.policy.weights)
         self.agent.load_state_dict(checkpoint.state["agent"])
         restore_globals(checkpoint.state["generators"], self.compute.device)
 
