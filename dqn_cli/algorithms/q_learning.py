@@ -63,7 +63,7 @@ class QLearning(ReplayAlgorithm):
 
     def __init__(self, settings: Settings, network: QNetwork, envs: int, rng: np.random.Generator) -> None:
         super().__init__(settings, network, envs, rng)
-        acting = self.target_network if settings.act_with_target else network
+        acting = self.playing_network()
         # An average does not play in training: the changes of quicker weights explore, and some games need that.
         self.saved_network = copy.deepcopy(network).requires_grad_(False) if settings.policy_average else acting
         self._q_values = read_back(acting.q_values, network.compute)
@@ -164,6 +164,9 @@ class QLearning(ReplayAlgorithm):
             return epsilon_greedy(q_values, mask, chances, self.rng, groups)
         scores = persistent_greedy(q_values, self.held, self.held_for, chances, settings.repeat, self.rng)
         return best_legal(scores, mask, groups)
+
+    def playing_network(self) -> QNetwork:
+        return self.target_network if self.settings.act_with_target else self.network
 
     def averaged_share(self) -> float:
         return self.settings.policy_average

@@ -27,7 +27,7 @@ class Scaling:
         self._values = None
         if settings.agent.normalize_values:
             self._values = ValueScale(algorithm.main_networks(), settings.env.count, settings.agent.gamma)
-        self._policy, self._transferred = algorithm.saved_network, bool(settings.transfer.checkpoint)
+        self._policy, self._transferred = algorithm.playing_network(), bool(settings.transfer.checkpoint)
 
     def value_unit(self) -> float:
         """The reward that the network learns as 1."""

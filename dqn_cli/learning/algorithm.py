@@ -166,6 +166,10 @@ class Algorithm:
         """Unless 0, `saved_network` is kept an average of `network` over about this last share of the updates."""
         return 0.0
 
+    def playing_network(self) -> Network:
+        """The one that chooses the actions in training."""
+        return self.saved_network
+
     def main_networks(self) -> list[Network]:
         """The network, and any copies that follow it."""
         return [self.network]

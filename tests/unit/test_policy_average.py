@@ -39,3 +39,5 @@ def test_it_is_the_saved_policy_and_does_not_play():
     constant(algorithm.saved_network, [0.0, 1])
     assert trainer.agent.actor.act(np.ones((1, 1, 1), np.float32), np.ones((1, 2), bool)) == 0
     assert Policy(trainer.policy_file()).q_values([1]).tolist() == [0, 1]
+    latest = trainer.envs.latest
+    assert trainer.agent.scaling._greedy(trainer.collector.experience(latest, np.array([0]), latest))

@@ -15,7 +15,7 @@ from dqn_cli.settings.schema import Settings
 from dqn_cli.store.folders import RunFolders
 
 USABLE_SHARE = 0.9  # of the free memory and disk
-COPIES_OF_WEIGHTS = 5  # online, target, gradients and two optimiser averages
+COPIES_OF_WEIGHTS = 6  # at most: online, target, the policy's average, gradients and two optimiser averages
 COPIES_OF_ACTIVATIONS = 2  # those kept for the backward pass, and their gradients
 
 
