@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 TORCH := torch==2.13.0
 ARGS ?=
 
-.PHONY: train test test-long test-ray test-slurm lint gpu-check gpu-scores bench race atari26 defaults offline tuning tasks ingredients learn soak full-replay
+.PHONY: train test test-long test-ray test-slurm lint gpu-check gpu-scores bench race atari26 atari-unseen atari-long defaults offline tuning tasks ingredients learn soak full-replay
 
 train: $(VENV)/.product  # make train ARGS="env=Breakout-v5 network=nature"
 	$(BIN)/dqn train $(ARGS)
@@ -48,6 +48,12 @@ race: $(VENV)/.bench
 
 atari26: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.scores.atari26 $(ARGS)
+
+atari-unseen: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.scores.atari_unseen $(ARGS)
+
+atari-long: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.scores.atari_long $(ARGS)
 
 tuning: $(VENV)/.product
 	$(BIN)/python -m benchmarks.scores.tuning $(ARGS)

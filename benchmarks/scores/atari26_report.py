@@ -1,22 +1,16 @@
 """The table and the figure of `make atari26`."""
 
-import csv
 import statistics
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.scores.timed_games import BUDGET_STEPS, STOCK, TUNED_ON
 from dqn_cli.study.figure import COLOURS
 from dqn_cli.study.published import human_normalized
 from dqn_cli.study.statistics import interquartile_mean
 
-_LINES = Path(__file__).with_name("atari26_stock.csv").read_text().splitlines()
-STOCK = {
-    row.pop("game"): {int(steps): float(score) for steps, score in row.items()}
-    for row in csv.DictReader(line for line in _LINES if not line.startswith("#"))
-}
-BUDGET_STEPS, GOAL_STEPS = 25_000, 2_500_000  # of stock DQN: the time that `fast` gets, and the score that it aims at
+GOAL_STEPS = 2_500_000  # of stock DQN, whose score `fast` aims at
 MIDDLES = {"Median": statistics.median, "Interquartile mean": lambda scores: interquartile_mean(np.array(scores))}
 
 
@@ -24,15 +18,15 @@ def normalized(scores):
     return [human_normalized(f"{game}-v5", float(score)) for game, score in scores.items()]
 
 
-def print_table(rows, tuned_on):
+def print_table(rows):
     print("| Game | Minutes | Steps | Score | Stock DQN | Human-normalised | Stock DQN |\n" + "|---" * 7 + "|")
-    for game, row in sorted(rows.items(), key=lambda item: (item[0] in tuned_on, item[0])):
+    for game, row in sorted(rows.items(), key=lambda item: (item[0] in TUNED_ON, item[0])):
         scores = [float(row["score"]), STOCK[game][GOAL_STEPS]]
-        cells = [game + " (tuned on)" * (game in tuned_on), row["minutes"], f"{int(row['steps']):,}"]
+        cells = [game + " (tuned on)" * (game in TUNED_ON), row["minutes"], f"{int(row['steps']):,}"]
         cells += [f"{score:,.1f}" for score in scores] + [f"{normalized({game: score})[0]:.2f}" for score in scores]
         print(f"| {' | '.join(cells)} |")
     print(f"\n| Games | {' | '.join(f'{name} | Stock DQN' for name in MIDDLES)} |\n" + "|---" * 5 + "|")
-    for title, games in (("All", list(rows)), ("Not tuned on", [game for game in rows if game not in tuned_on])):
+    for title, games in (("All", list(rows)), ("Not tuned on", [game for game in rows if game not in TUNED_ON])):
         sides = [{game: rows[game]["score"] for game in games}, {game: STOCK[game][GOAL_STEPS] for game in games}]
         cells = [f"{middle(normalized(side)):.2f}" for middle in MIDDLES.values() for side in sides if games]
         print(f"| {title}: {len(games)} | {' | '.join(cells)} |")
