@@ -50,7 +50,7 @@ preset:
       tau: 0.06
       policy_average: 0.05
       lr: 1.2e-3
-      weight_decay: 0.15
+      weight_decay: 0.3
       epsilon: {end: 0.004} # held, so about one step in 70 is random
     compute: {split: true}
     log: {every: 5_000}
