@@ -62,6 +62,7 @@ preset:
     agent:
       gamma: 0.99
       lr_end_scale: 0.1
+      weight_decay: 0.15
       epsilon: {end: 0.002}
   CartPole-v1:
     steps: 50_000
