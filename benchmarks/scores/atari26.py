@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 from benchmarks.scores.atari26_report import draw, print_table
-from benchmarks.scores.atari_unseen import GAMES as OUTSIDE
-from benchmarks.scores.timed_games import SEED, STOCK, TimedGames
+from benchmarks.scores.timed_games import OUTSIDE_THE_26, SEED, STOCK, TimedGames
 
 FIGURE = Path("logs/atari26.png")
 
 if __name__ == "__main__":
-    timed = TimedGames(Path(__file__).with_suffix(".csv"), [(game, SEED) for game in STOCK if game not in OUTSIDE])
+    runs = [(game, SEED) for game in STOCK if game not in OUTSIDE_THE_26]
+    timed = TimedGames(Path(__file__).with_suffix(".csv"), runs)
     timed.play_missing(sys.argv[1:])
     by_game = {game: row for (game, _), row in timed.rows().items()}
     print_table(by_game)

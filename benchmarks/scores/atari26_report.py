@@ -5,12 +5,11 @@ import statistics
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.scores.timed_games import BUDGET_STEPS, STOCK, TUNED_ON
+from benchmarks.scores.timed_games import BUDGET_STEPS, GOAL_STEPS, STOCK, TUNED_ON, cells_of, marked
 from dqn_cli.study.figure import COLOURS
 from dqn_cli.study.published import human_normalized
 from dqn_cli.study.statistics import interquartile_mean
 
-GOAL_STEPS = 2_500_000  # of stock DQN, whose score `fast` aims at
 MIDDLES = {"Median": statistics.median, "Interquartile mean": lambda scores: interquartile_mean(np.array(scores))}
 
 
@@ -21,10 +20,9 @@ def normalized(scores):
 def print_table(rows):
     print("| Game | Minutes | Steps | Score | Stock DQN | Human-normalised | Stock DQN |\n" + "|---" * 7 + "|")
     for game, row in sorted(rows.items(), key=lambda item: (item[0] in TUNED_ON, item[0])):
-        scores = [float(row["score"]), STOCK[game][GOAL_STEPS]]
-        cells = [game + " (tuned on)" * (game in TUNED_ON), row["minutes"], f"{int(row['steps']):,}"]
-        cells += [f"{score:,.1f}" for score in scores] + [f"{normalized({game: score})[0]:.2f}" for score in scores]
-        print(f"| {' | '.join(cells)} |")
+        stock = STOCK[game][GOAL_STEPS]
+        shares = " | ".join(f"{normalized({game: score})[0]:.2f}" for score in (row["score"], stock))
+        print(f"| {marked(game)} | {cells_of(row, stock)} | {shares} |")
     print(f"\n| Games | {' | '.join(f'{name} | Stock DQN' for name in MIDDLES)} |\n" + "|---" * 5 + "|")
     for title, games in (("All", list(rows)), ("Not tuned on", [game for game in rows if game not in TUNED_ON])):
         sides = [{game: rows[game]["score"] for game in games}, {game: STOCK[game][GOAL_STEPS] for game in games}]

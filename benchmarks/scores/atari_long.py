@@ -6,7 +6,7 @@ Results go into atari_long.csv beside this file. Arguments choose some of the ga
 import sys
 from pathlib import Path
 
-from benchmarks.scores.timed_games import SEED, TUNED_ON, TimedGames
+from benchmarks.scores.timed_games import SEED, TimedGames, cells_of, marked
 
 BUDGETS = 6
 # The last training scores of Dopamine's JAX DQN (google/dopamine, Apache-2.0, <game>_CNN.json), a mean of 5 seeds.
@@ -27,6 +27,4 @@ if __name__ == "__main__":
     timed.play_missing(sys.argv[1:])
     print("| Game | Seed | Minutes | Steps | Score | Stock DQN | Games cut off |\n" + "|---" * 7 + "|")
     for (game, seed), row in timed.rows().items():
-        cells = [game + " (tuned on)" * (game in TUNED_ON), seed, row["minutes"], f"{int(row['steps']):,}"]
-        cells += [f"{float(row['score']):,.1f}", f"{STOCK_AT_50M[game]:,.1f}", row["cut_off"]]
-        print(f"| {' | '.join(map(str, cells))} |")
+        print(f"| {marked(game)} | {seed} | {cells_of(row, STOCK_AT_50M[game])} | {row['cut_off']} |")

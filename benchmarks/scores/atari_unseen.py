@@ -7,24 +7,16 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.scores.timed_games import SEED, STOCK, TimedGames
+from benchmarks.scores.timed_games import GOAL_STEPS, OUTSIDE_THE_26, SEED, STOCK, TimedGames, cells_of
 from dqn_cli.study.published import human_normalized
 
-# Every untuned game of the other 31 on which stock DQN then has 0.2 of the human score. A share of less is noise.
-GAMES = (
-    *("BeamRider", "Enduro", "FishingDerby", "IceHockey", "NameThisGame", "Phoenix", "Robotank", "Tennis"),
-    *("Tutankham", "VideoPinball", "WizardOfWor"),
-)
-STOCK_STEPS = 2_500_000
-
 if __name__ == "__main__":
-    timed = TimedGames(Path(__file__).with_suffix(".csv"), [(game, SEED) for game in GAMES])
+    timed = TimedGames(Path(__file__).with_suffix(".csv"), [(game, SEED) for game in OUTSIDE_THE_26])
     timed.play_missing(sys.argv[1:])
     print("| Game | Minutes | Steps | Score | Stock DQN | Share | Games cut off |\n" + "|---" * 7 + "|")
     shares = []
     for (game, _), row in timed.rows().items():
-        ours, stock = float(row["score"]), STOCK[game][STOCK_STEPS]
+        ours, stock = float(row["score"]), STOCK[game][GOAL_STEPS]
         shares.append(human_normalized(f"{game}-v5", ours) / human_normalized(f"{game}-v5", stock))
-        scores = f"{ours:,.1f} | {stock:,.1f} | {shares[-1]:.2f}"
-        print(f"| {game} | {row['minutes']} | {int(row['steps']):,} | {scores} | {row['cut_off']} |")
+        print(f"| {game} | {cells_of(row, stock)} | {shares[-1]:.2f} | {row['cut_off']} |")
     print(f"\nThe median share of {len(shares)} games is {statistics.median(shares):.2f}.")

@@ -20,8 +20,13 @@ TUNED_ON = (
     *("Alien", "Amidar", "BankHeist", "BattleZone", "Boxing", "Breakout", "Freeway", "Gopher", "Jamesbond"),
     *("MsPacman", "Pong", "Qbert", "Seaquest", "SpaceInvaders"),
 )
+# Every untuned game of the other 31 on which stock DQN has 0.2 of the human score at GOAL_STEPS. Less is noise.
+OUTSIDE_THE_26 = (
+    *("BeamRider", "Enduro", "FishingDerby", "IceHockey", "NameThisGame", "Phoenix", "Robotank", "Tennis"),
+    *("Tutankham", "VideoPinball", "WizardOfWor"),
+)
 SEED = 7  # which tuning never used
-BUDGET_STEPS = 25_000
+BUDGET_STEPS, GOAL_STEPS = 25_000, 2_500_000  # of stock DQN: the time that `fast` gets, and the score that it aims at
 SPANS = 5  # of the time, in each of which the training games are averaged
 FIELDS = ("game", "preset", "seed", "minutes", "steps", "score", "cut_off", "training")
 
@@ -48,6 +53,15 @@ def training_curve(game, rows, minutes):
         ]
         curve.append(statistics.fmean(scores) if scores else curve[-1])
     return " ".join(f"{score:.1f}" for score in curve[1:])
+
+
+def marked(game):
+    return game + " (tuned on)" * (game in TUNED_ON)
+
+
+def cells_of(row, stock_score):
+    """The columns that every table has: minutes, steps, our score and stock DQN's."""
+    return f"{row['minutes']} | {int(row['steps']):,} | {float(row['score']):,.1f} | {stock_score:,.1f}"
 
 
 class TimedGames:
