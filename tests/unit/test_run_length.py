@@ -10,6 +10,11 @@ from dqn_cli.config.search_path import SearchPath
 USUAL = (400_000, 0.98, 300_000)
 
 
+@pytest.fixture(autouse=True)
+def older_processor(monkeypatch):
+    monkeypatch.setattr("dqn_cli.config.length.cpu_has_bf16", lambda: False)
+
+
 def chosen(settings):
     return settings.agent.lr_steps, settings.agent.gamma, settings.replay.capacity
 
@@ -31,6 +36,14 @@ def chosen(settings):
 def test_a_longer_run_gets_a_longer_view_and_schedule(typed, cores, expected, monkeypatch):
     monkeypatch.setattr("dqn_cli.config.length.usable_cores", lambda: cores)
     assert chosen(new_settings(f"env=Pong-v5 agent=fast device=cpu {typed}".split())) == expected
+
+
+def test_a_recent_processor_plans_for_more_steps_in_the_same_minutes(monkeypatch):
+    monkeypatch.setattr("dqn_cli.config.length.usable_cores", lambda: 2)
+    typed = ["env=Pong-v5", "agent=fast", "device=cpu", "minutes=16"]
+    assert chosen(new_settings(typed)) == USUAL
+    monkeypatch.setattr("dqn_cli.config.length.cpu_has_bf16", lambda: True)
+    assert chosen(new_settings(typed)) == (2_560_000, 0.99, 1_000_000)
 
 
 def test_other_envs_keep_their_tuning():
