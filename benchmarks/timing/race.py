@@ -28,12 +28,16 @@ from dqn_cli.study.published import random_and_human
 # The steps that the published DQN takes to the human score, and how many times sooner `fast` aims to get there.
 GAMES = {"Breakout-v5": (1_400_000, 75), "Pong-v5": (4_500_000, 60)}
 LAST_GAMES = 20
+LEAST_STOCK_SPEED = 20  # steps/s; two idle cores of a first-generation EPYC make about 50
 
 
 def stock_steps_per_second(env):
     with closing(Remote(Theirs, f"ALE/{env}", **SB3_ATARI)) as remote:
         remote.ask("train", WARM_UP + 64)
-        return remote.steps_per_second(1000)
+        speed = remote.steps_per_second(1000)
+    if speed < LEAST_STOCK_SPEED:
+        sys.exit(f"Stable-Baselines3 made only {speed:.0f} steps/s, which would flatter `fast`. Use a quiet machine.")
+    return speed
 
 
 def usual_tuning(env):
