@@ -5,7 +5,7 @@ import statistics
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.scores.timed_games import BUDGET_STEPS, GOAL_STEPS, STOCK, TUNED_ON, cells_of, marked
+from benchmarks.scores.timed_games import BUDGET_STEPS, GOAL_STEPS, STOCK, TUNED_ON, cells_of, marked, middles_of_spans
 from dqn_cli.study.figure import COLOURS
 from dqn_cli.study.published import human_normalized
 from dqn_cli.study.statistics import interquartile_mean
@@ -34,13 +34,12 @@ def draw(rows, path):
     budget = statistics.median(float(row["minutes"]) for row in rows.values())
     spans = zip(*(row["training"].split() for row in rows.values()), strict=True)
     training = [dict(zip(rows, scores, strict=True)) for scores in spans]
-    middles_of_spans = budget * (np.arange(len(training)) + 0.5) / len(training)
     final = {game: row["score"] for game, row in rows.items()}
     stock = {budget * steps / BUDGET_STEPS: {game: STOCK[game][steps] for game in rows} for steps in STOCK["Pong"]}
     figure = Figure(figsize=(9, 3.3), layout="constrained")
     for axes, (name, middle) in zip(figure.subplots(1, 2), MIDDLES.items(), strict=True):
         ours, theirs = ([middle(normalized(scores)) for scores in each] for each in (training, stock.values()))
-        axes.plot(middles_of_spans, ours, color=COLOURS[0], label="fast: training games")
+        axes.plot(middles_of_spans(budget), ours, color=COLOURS[0], label="fast: training games")
         axes.plot(budget, middle(normalized(final)), "o", color=COLOURS[0], label="fast: final checkpoint")
         axes.plot(list(stock), theirs, "s-", color=COLOURS[1], label="Stock DQN: 1M, 2.5M and 5M steps")
         axes.set(title=f"{name} of {len(rows)} games", xlabel="Wall time for each game (minutes)", xscale="log")

@@ -6,10 +6,9 @@ Results go into atari_long.csv beside this file. Arguments choose some of the ga
 import sys
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.scores.timed_games import SEED, SPANS, TimedGames, cells_of, marked
+from benchmarks.scores.timed_games import SEED, TimedGames, cells_of, marked, middles_of_spans
 from dqn_cli.study.figure import COLOURS
 from dqn_cli.study.published import random_and_human
 
@@ -35,9 +34,8 @@ def draw(rows, path):
         for seed, colour in zip((SEED, SEED + 1), COLOURS, strict=False):
             if row := rows.get((game, seed)):
                 minutes = float(row["minutes"])
-                middles_of_spans = minutes * (np.arange(SPANS) + 0.5) / SPANS
                 scores = [random_and_human(f"{game}-v5")[0], *map(float, row["training"].split())]
-                axes.plot([0, *middles_of_spans], scores, color=colour, label=f"Seed {seed}: training games")
+                axes.plot([0, *middles_of_spans(minutes)], scores, color=colour, label=f"Seed {seed}: training games")
                 axes.plot(minutes, float(row["score"]), "o", color=colour, label=f"Seed {seed}: final checkpoint")
         axes.axhline(STOCK_AT_50M[game], color="0.35", linestyle="--", lw=1, label="Stock DQN after 50M steps")
         axes.set(title=game, xlabel="Wall time (minutes)", ylabel="Score", xlim=(0, None))

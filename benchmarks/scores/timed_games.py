@@ -55,6 +55,10 @@ def training_curve(game, rows, minutes):
     return " ".join(f"{score:.1f}" for score in curve[1:])
 
 
+def middles_of_spans(minutes):
+    return [minutes * (span + 0.5) / SPANS for span in range(SPANS)]
+
+
 def marked(game):
     return game + " (tuned on)" * (game in TUNED_ON)
 
