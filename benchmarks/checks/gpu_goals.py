@@ -1,12 +1,14 @@
 """The speeds and scores that a GPU should reach. `scale` shortens the runs, and then no goal applies."""
 
 import statistics
+from contextlib import closing
 
 from benchmarks.runs import series, start_dqn
 from benchmarks.scores.learning import evaluation
-from benchmarks.timing.contestants import Emulators, Ours, Remote, Theirs, race
+from benchmarks.timing.contestants import Ours, OursAndEmulators, Remote, Theirs
 from benchmarks.timing.speed import BREAKOUT, SB3_ATARI, WARM_UP, compare
 
+ROUNDS = 5
 TIMES_SB3, SHARE_OF_EMULATORS = 10, 0.7
 FAST_MINUTES, FAST_SCORE = 5, 200
 DQN_STEPS, DQN_SCORE = 2_500_000, 48
@@ -28,19 +30,22 @@ def speed(device, scale):
         "SB3": Remote(Theirs, "ALE/Breakout-v5", device=device, **SB3_ATARI),
         "dqn": Remote(Ours, f"{BREAKOUT} device={device}"),
     }
-    ratio = compare("Breakout", remotes, steps=steps_per_round(device, scale), rounds=3)["dqn"]
+    ratio = compare("Breakout", remotes, steps=steps_per_round(device, scale), rounds=ROUNDS)["dqn"]
     return f"{ratio:.1f} times; {verdict(ratio, TIMES_SB3, device, scale)}"
 
 
 def emulators(device, scale):
     """`agent=fast` beside its emulators with no learner"""
     nearly_greedy = "agent.epsilon.start=0.01 agent.epsilon.end=0.01"  # random actions would skip the network
-    fast = f"env=Breakout-v5 agent=fast agent.learn_start={WARM_UP} {nearly_greedy} device={device}"
-    remotes = {"The emulators alone": Remote(Emulators, fast), "`agent=fast`": Remote(Ours, fast)}
-    steps = 10 * steps_per_round(device, scale)
-    share = race("Breakout", remotes, WARM_UP + steps, steps, rounds=3)["`agent=fast`"]
-    for remote in remotes.values():
-        remote.close()
+    fast = f"env=Breakout-v5 agent=fast minutes={FAST_MINUTES} agent.learn_start={WARM_UP} {nearly_greedy}"
+    steps, speeds = 20 * steps_per_round(device, scale), []
+    with closing(Remote(OursAndEmulators, f"{fast} device={device}")) as remote:
+        for count in (WARM_UP + steps, *[steps] * ROUNDS):
+            speeds.append((remote.steps_per_second(count), remote.ask("catch_up") / remote.seconds))
+    print("\n| Round | `agent=fast`, steps/s | The emulators alone | Share |\n|---|---|---|---|")
+    for number, (ours, alone) in enumerate(speeds[1:], 1):
+        print(f"| {number} | {ours:,.0f} | {alone:,.0f} | {ours / alone:.2f} |")
+    share = statistics.median(ours / alone for ours, alone in speeds[1:])
     return f"{share:.2f} of their speed; {verdict(share, SHARE_OF_EMULATORS, device, scale)}"
 
 

@@ -94,7 +94,7 @@ class Ours:
         """An eager update and a compiled one in turn, on the same batch."""
         learner, times = self.trainer.learner, []
         batch = self.trainer.source.sample(self.trainer.settings.agent.batch_size)
-        arguments = batch, (*batch.tensors(), *batch.extras.values()), self.trainer.source.prioritized
+        arguments = batch, batch.all_tensors(), self.trainer.source.prioritized
         for _ in range(rounds):
             spent = Counter()
             _timed(learner._run, spent, "eager")(*arguments)
@@ -127,16 +127,25 @@ class Ours:
         return (psutil.Process().memory_info().rss - before) / stored
 
 
-class Emulators(Ours):
-    """The same run's envs on the same threads, taking random actions, with no agent."""
+class OursAndEmulators(Ours):
+    """Also a twin of its envs with no agent. That gets the same actions, since the cost of a game depends on them."""
 
-    def train(self, steps):
-        envs, count, rng = self.trainer.envs, self.trainer.settings.env.count, np.random.default_rng(0)
-        actions = rng.integers(envs.spec.actions, size=(-(-steps // count), count))
+    def __init__(self, stack, overrides):
+        from dqn_cli.run.trainer import Trainer
+
+        super().__init__(stack, overrides)
+        self._twin = stack.enter_context(closing(Trainer(self.trainer.settings, self.trainer.compute))).envs
+        self._actions, send = [], self.trainer.envs.send
+        self.trainer.envs.send = lambda action: (self._actions.append(action), send(action))
+
+    def catch_up(self):
+        """Play the steps that the run has made since the last call, and return their number."""
+        actions, self._actions = self._actions, []
         for action in actions:
-            envs.send(action)
-            envs.recv()
-        return actions.size
+            self._twin.send(action)
+            self._twin.recv()
+        assert np.array_equal(self._twin.latest.obs, self.trainer.envs.latest.obs)
+        return np.size(actions)
 
 
 class Theirs:

@@ -137,9 +137,10 @@ class QLearning(ReplayAlgorithm):
         return mask if self.spec.mask_source else None
 
     def can_prepare_targets(self) -> bool:
-        # Noisy layers would give all the batches one noise, and a subclass's target may use the online network.
+        # One pass would change which random numbers each batch gets. A subclass's target may use the online network.
         settings, own_target = self.settings, type(self).target is not QLearning.target
-        return bool(settings.target_every) and not (settings.double or self.network.head.settings.noisy or own_target)
+        is_random = self.network.head.settings.noisy or self.network.embedding is not None
+        return bool(settings.target_every) and not (settings.double or is_random or own_target)
 
     def prepare_targets(self, batch: Batch) -> Tensor:
         return self.target(batch)

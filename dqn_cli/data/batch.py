@@ -26,6 +26,16 @@ class BaseBatch:
         """The constructor's positional arguments."""
         return self.obs, self.mask, self.action
 
+    def all_tensors(self) -> tuple[Tensor, ...]:
+        """Those, and then the extras."""
+        return *self.tensors(), *self.extras.values()
+
+    @classmethod
+    def from_tensors(cls, extras: tuple[str, ...], tensors: tuple[Tensor, ...]) -> Self:
+        """The inverse of `all_tensors`, given the extras' names."""
+        own = len(tensors) - len(extras)
+        return cls(*tensors[:own], extras=dict(zip(extras, tensors[own:], strict=True)))
+
     def _replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, as a named tuple gives."""
         return dataclasses.replace(self, **changes)
@@ -88,4 +98,7 @@ class RecordableSource(BatchSource):
 
     @abstractmethod
     def batch_from(self, drawn: Tensor, shared: Tensor) -> BaseBatch:
-        """The batch for one of those rows. It reads no Python value that changes."""
+        """The batch for one of those rows, or for several joined along the last axis if it has `independent_rows`.
+
+        It reads no Python value that changes.
+        """

@@ -3,7 +3,7 @@
 An update only queues work on the device. Its metrics are read back later, by `UpdateMetrics`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import torch
@@ -170,7 +170,7 @@ class Learner:
 
     def _update_once(self, source: BatchSource) -> None:
         batch = source.sample(self._batch_size)
-        errors = self._run(batch, (*batch.tensors(), *batch.extras.values()), source.prioritized)
+        errors = self._run(batch, batch.all_tensors(), source.prioritized)
         if source.prioritized:
             assert batch.index is not None
             source.update_priorities(batch.index, errors)
@@ -183,7 +183,7 @@ class Learner:
         # A compiled update takes arrays, which are also several times quicker to slice.
         pieces = [
             tensor.numpy().reshape(count, size, *tensor.shape[1:]) if self.backend.is_compiled else tensor.chunk(count)
-            for tensor in (*batch.tensors(), *batch.extras.values())
+            for tensor in batch.all_tensors()
         ]
         for tensors in zip(*pieces, strict=True):
             self._run(batch, tensors, prioritized=False)
@@ -217,8 +217,7 @@ class Learner:
     def _steps_on_draws(self, source: RecordableSource, dues: tuple[Due, ...], drawn: Tensor, shared: Tensor) -> Tensor:
         """Returns the metrics of one update after another."""
         metrics = []
-        for due, own in zip(dues, drawn.unbind(), strict=True):
-            batch = source.batch_from(own, shared)
+        for due, batch in zip(dues, self._batches_from(source, drawn, shared), strict=True):
             result = self.gradient_step(batch._replace(index=None), due, source.prioritized)
             named = len(self._metric_names[due])
             metrics.append(result[:named])
@@ -227,6 +226,19 @@ class Learner:
                 source.update_priorities(batch.index, result[named:])
         return torch.cat(metrics)
 
+    def _batches_from(self, source: RecordableSource, drawn: Tensor, shared: Tensor) -> Iterator[BaseBatch]:
+        """Several at once where they are independent: a GPU's time goes on the number of kernels, not on their size."""
+        most = max(1, MOST_SAMPLED // self._batch_size) if source.independent_rows else 1
+        for rows in drawn.split(most):
+            batch = source.batch_from(rows.transpose(0, 1).flatten(1), shared)
+            if len(rows) == 1:
+                yield batch
+                continue
+            if self._targets_ahead and self.algorithm.can_prepare_targets():
+                batch.extras["target"] = self.algorithm.prepare_targets(batch)
+            for tensors in zip(*(each.chunk(len(rows)) for each in batch.all_tensors()), strict=True):
+                yield type(batch).from_tensors(tuple(batch.extras), tensors)
+
     def _due(self, number: int) -> Due:
         return tuple([at for at, each in enumerate(self.objectives) if not at or number % each.every == 0])
 
@@ -234,9 +246,7 @@ class Learner:
         self, batch_class: type[BaseBatch], extras: tuple[str, ...], due: Due, prioritized: bool, *tensors: Tensor
     ) -> Tensor:
         """`gradient_step` as a function of tensors alone, which a backend can record."""
-        own = len(tensors) - len(extras)
-        batch = batch_class(*tensors[:own], extras=dict(zip(extras, tensors[own:], strict=True)))
-        return self.gradient_step(batch, due, prioritized)
+        return self.gradient_step(batch_class.from_tensors(extras, tensors), due, prioritized)
 
     def _networks_besides_the_policy(self) -> dict[str, nn.Module]:
         """By their keys in a checkpoint. "target" holds the online network where that one is not the policy."""

@@ -75,6 +75,21 @@ def test_a_steps_updates_are_one_graph_that_replays_as_eager_calls_run(overrides
     assert len(calls) == 1 and graphed.learner.updates == eager.learner.updates + 4
 
 
+@pytest.mark.parametrize("agent", ["dqn", "double", "iqn"])
+def test_a_graph_that_samples_its_batches_together_learns_what_one_at_a_time_does(agent, monkeypatch):
+    overrides = COCKPIT.replace(brief("dqn"), brief(agent)) + " agent.updates=3"
+    sizes, gather = [], DeviceReplay.gather
+    monkeypatch.setattr(DeviceReplay, "gather", lambda *inputs: sizes.append(len(inputs[1])) or gather(*inputs))
+    networks = []
+    for most in (16, 32):
+        monkeypatch.setattr("dqn_cli.learners.learner.MOST_SAMPLED", most)
+        sizes.clear()
+        with cuda_interface():
+            networks.append(trained(overrides, Compute(device_replay=True, graphs=True)).learner.network)
+        assert set(sizes) == {16, most}
+    torch.testing.assert_close(*(each.state_dict() for each in networks), atol=1e-6, rtol=0)
+
+
 def test_graphs_follow_the_table_of_last_frames_when_it_grows():
     overrides = f"{TINY} env.max_steps=3 agent.learn_start=2 agent.train_every=1"
     with cuda_interface():
