@@ -21,6 +21,7 @@ class EnvRequest:
     learned: State | None  # for evaluation: the wrappers' state at the start of every episode
     spec: EnvSpec | None  # a checkpoint's, whose encoding of observations is kept
     trains: bool = False  # then a batched env must hold just `settings.count` envs
+    long_journals: bool = False  # Atari games are reseeded less often, which speeds up play and slows a resume
 
 
 class VectorEnv(Protocol):

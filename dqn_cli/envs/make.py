@@ -25,14 +25,10 @@ class Adapter(NamedTuple):
     make: Callable[[EnvRequest], VectorEnv]
 
 
-def _make_atari(request: EnvRequest) -> VectorEnv:
-    return AtariEnvs(request.settings, request.seed, request.threads, request.render, request.placement)
-
-
 # Another kind of env is one more entry, before Gymnasium's, which accepts any.
 ADAPTERS = [
     Adapter(lambda settings: settings.batched, BatchedEnvs),
-    Adapter(lambda settings: bool(atari_arguments(settings.id)), _make_atari),
+    Adapter(lambda settings: bool(atari_arguments(settings.id)), AtariEnvs),
     Adapter(lambda settings: True, GymEnvs),
 ]
 
@@ -47,9 +43,10 @@ def make_envs(
     learned: State | None = None,
     spec: EnvSpec | None = None,
     trains: bool = False,
+    long_journals: bool = False,
 ) -> VectorEnv:
     """Envs that have been reset and are ready for a first action. `EnvRequest` explains the arguments."""
-    request = EnvRequest(settings, seed, threads, render, placement, learned, spec, trains)
+    request = EnvRequest(settings, seed, threads, render, placement, learned, spec, trains, long_journals)
     try:
         return _make(request)
     except OtherKindOfEnv:

@@ -53,6 +53,7 @@ class Trainer:
             placement=self.placement,
             spec=spec,
             trains=True,
+            long_journals=compute.device.type == "cuda",
         )
         with ExitStack() as on_failure:
             on_failure.callback(self.envs.close)

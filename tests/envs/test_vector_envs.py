@@ -116,6 +116,17 @@ def test_atari_is_restored_in_mid_game_across_reseeds(monkeypatch):
         assert comparable(step(original, *actions)[:6]) == comparable(step(restored, *actions)[:6])
 
 
+@pytest.mark.parametrize(("long_journals", "least"), [(False, 50), (True, 500)])
+def test_atari_is_reseeded_at_the_first_game_over_once_its_journal_is_long(long_journals, least, monkeypatch):
+    monkeypatch.setattr(atari, "RESEED_AFTER", 50)
+    envs = make_envs(EnvSettings("Breakout-v5", size=42, max_steps=30), seed=0, long_journals=long_journals)
+    lengths = []
+    for _ in range(least + 30):
+        step(envs, 0)
+        lengths.append(len(envs.state_dict()["journals"][0]["actions"]))
+    assert least - 1 <= max(lengths) < least + 30 and lengths[-1] <= 30
+
+
 def test_a_policys_view_of_the_rendered_screen_is_the_emulators_own():
     envs = make_envs(EnvSettings("Breakout-v5", history=1), seed=0, render=True)
     for action in np.random.default_rng(0).integers(4, size=250):

@@ -16,13 +16,13 @@ from dqn_cli.envs.atari.arguments import atari_options
 from dqn_cli.envs.atari.emulators import Emulators, Info, emulators_class
 from dqn_cli.envs.atari.options import AtariOptions
 from dqn_cli.envs.atari.remote import RemoteEmulators
-from dqn_cli.envs.base import Journal, draw_seed
+from dqn_cli.envs.base import EnvRequest, Journal, draw_seed
 from dqn_cli.envs.spaces.observations import describe, describe_atari
-from dqn_cli.envs.workers.pool import Ask, Placement
-from dqn_cli.settings.schema import EnvSettings
+from dqn_cli.envs.workers.pool import Ask
 
 # A seeded reset lets the journal start afresh but reloads the ROM, so it waits for this many steps and a game over.
 RESEED_AFTER = 2000
+LONG_JOURNAL = 10  # times that, where the emulators are what a run waits for: they all stand still during a reload
 FIRE_MISS = 1e-5  # the chance, at most, that sticky actions swallow FIRE for as long as it is held
 MOST_FIRE_FRAMES = 120
 # A policy keeps those that may come from a registration, so that an export needs none of the user's modules.
@@ -34,7 +34,8 @@ class AtariEnvs:
     info: Info  # the emulators' lives and frame counters
     _twin_info: Info
 
-    def __init__(self, settings: EnvSettings, seed: int, threads: int, render: bool, placement: Placement) -> None:
+    def __init__(self, request: EnvRequest) -> None:
+        settings, placement = request.settings, request.placement
         options, count = atari_options(settings), settings.count
         kind, self._obs_type = emulators_class(options), options.obs_type
         self._journals = [Journal(1) for _ in range(count)]
@@ -42,9 +43,10 @@ class AtariEnvs:
         if placement.workers:
             self._emulators = RemoteEmulators(options, count, placement, settings.timeout, self._revive)
         else:
-            self._emulators = kind(options, count, threads)
+            self._emulators = kind(options, count, request.threads)
         # The native vector env cannot render, so a full-colour twin of the first env gets the same seeds and actions.
-        self._twin = kind(replace(options, obs_type="rgb", size=(210, 160), history=1), 1, 1) if render else None
+        screen = replace(options, obs_type="rgb", size=(210, 160), history=1)
+        self._twin = kind(screen, 1, 1) if request.render else None
         if options.obs_type == "ram":
             encoding = describe(spaces.Box(0, 255, options.stack_shape[1:], np.uint8), replace(settings, rescale=False))
         else:
@@ -58,7 +60,8 @@ class AtariEnvs:
         self._firing: dict[int, int] = {}  # by env, the steps for which FIRE still replaces the agent's action
         self._count = settings.count
         self._mask = np.ones((settings.count, self.spec.actions), bool)
-        self._rng = generator(seed, "envs")
+        self._rng = generator(request.seed, "envs")
+        self._reseed_after = RESEED_AFTER * (LONG_JOURNAL if request.long_journals else 1)
         self.reset()
 
     def reset(self) -> None:
@@ -72,7 +75,7 @@ class AtariEnvs:
 
     def recv(self) -> Step:
         step = self._receive()
-        stale = [env for env in self._ended if len(self._journals[env].actions) >= RESEED_AFTER]
+        stale = [env for env in self._ended if len(self._journals[env].actions) >= self._reseed_after]
         if stale:
             self._reseed({env: draw_seed(self._rng) for env in stale})
             self.latest = step._replace(obs=self.latest.obs)
