@@ -26,7 +26,7 @@ from dqn_cli.study.figure import COLOURS
 from dqn_cli.study.published import random_and_human
 
 # The steps that the published DQN takes to the human score, and how many times sooner `fast` aims to get there.
-GAMES = {"Breakout-v5": (1_400_000, 75), "Pong-v5": (4_500_000, 60)}
+GAMES = {"Breakout-v5": (1_400_000, 120), "Pong-v5": (4_500_000, 80)}
 LAST_GAMES = 20
 LEAST_STOCK_SPEED = 20  # steps/s; two idle cores of a first-generation EPYC make about 50
 
