@@ -24,7 +24,7 @@ def test_a_run_imports_no_library_that_it_does_not_use():
 def test_the_envs_are_built_once_beside_one_for_the_smoke_test(dqn, monkeypatch):
     built, build = [], AtariEnvs.__init__
     monkeypatch.setattr(
-        AtariEnvs, "__init__", lambda self, env, *more: built.append(env.count) or build(self, env, *more)
+        AtariEnvs, "__init__", lambda self, request: built.append(request.settings.count) or build(self, request)
     )
     assert "last evaluation is left out" in dqn("train env=Breakout-v5 env.count=3 steps=8").out
     assert built == [1, 3]
