@@ -176,10 +176,10 @@ class Learner:
             source.update_priorities(batch.index, errors)
 
     def _update_from_one_sample(self, source: BatchSource, count: int) -> None:
-        size, algorithm = self._batch_size, self.algorithm
+        size = self._batch_size
         batch = source.sample(count * size)
-        if self._targets_ahead and not self.backend.is_compiled:
-            batch = batch._replace(extras={**batch.extras, "target": algorithm.prepare_targets(batch)})
+        if not self.backend.is_compiled:
+            batch = self._with_targets(batch)
         # A compiled update takes arrays, which are also several times quicker to slice.
         pieces = [
             tensor.numpy().reshape(count, size, *tensor.shape[1:]) if self.backend.is_compiled else tensor.chunk(count)
@@ -234,10 +234,15 @@ class Learner:
             if len(rows) == 1:
                 yield batch
                 continue
-            if self._targets_ahead and self.algorithm.can_prepare_targets():
-                batch.extras["target"] = self.algorithm.prepare_targets(batch)
+            batch = self._with_targets(batch)
             for tensors in zip(*(each.chunk(len(rows)) for each in batch.all_tensors()), strict=True):
                 yield type(batch).from_tensors(tuple(batch.extras), tensors)
+
+    def _with_targets(self, batch: BaseBatch) -> BaseBatch:
+        """Several updates' batch, with all their targets from one pass where that is allowed."""
+        if not (self._targets_ahead and self.algorithm.can_prepare_targets()):
+            return batch
+        return batch._replace(extras={**batch.extras, "target": self.algorithm.prepare_targets(batch)})
 
     def _due(self, number: int) -> Due:
         return tuple([at for at, each in enumerate(self.objectives) if not at or number % each.every == 0])
